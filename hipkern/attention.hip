@@ -1,6 +1,7 @@
 // The steps of attention that lie between its matrix products. They work in place, on a box of float64 scores.
 #define HIPKERN_NO_CALLS
 #include <hipkern/elements.h>
+#include <hipkern/lanes.h>
 
 using namespace hipkern;
 
@@ -79,21 +80,6 @@ HIPKERN_DEVICE double weight(double score, double shift) {
   return score == -infinity() || shift == -infinity() ? 0 : hipkern::exp(score - shift);
 }
 
-// Gives each lane of a row the fold of all their values.
-template <class Combine>
-HIPKERN_DEVICE double across_lanes(double value, u32 lanes, Combine combine) {
-  if constexpr (kStreamThreads > 1) {
-    __shared__ double values[2][kStreamThreads];
-    for (u32 distance = 1, turn = 0; distance < lanes; distance *= 2, turn ^= 1) {
-      values[turn][thread_id()] = value;
-      barrier();
-      value = combine(value, values[turn][thread_id() ^ distance]);
-    }
-    barrier();
-  }
-  return value;
-}
-
 // Calls `visit(row)` with all threads of the block, so that it may hold barriers.
 template <class Visit>
 HIPKERN_DEVICE void for_each_row(const Box& box, Visit visit) {
@@ -109,9 +95,9 @@ HIPKERN_KERNEL(attention_weights, kStreamThreads, double* products, double* divi
     double* const values = products + row.start();
     double top = -infinity(), sum = 0;
     row.for_each_score(values, [&](i64, double score) { top = larger(top, score); });
-    top = across_lanes(top, box.lanes, [](double a, double b) { return larger(a, b); });
+    fold_lanes(top, box.lanes, 1, [](double& into, double other) { into = larger(into, other); });
     row.for_each_score(values, [&](i64 key, double score) { sum += values[key] = weight(score, top); });
-    sum = across_lanes(sum, box.lanes, [](double a, double b) { return a + b; });
+    fold_lanes(sum, box.lanes, 1, [](double& into, double other) { into += other; });
     if (!row.is_first_lane()) return;
     divisors[row.number] = sum == 0 ? 1 : sum;
     if (box.stats.operand.address) store_one(row.of(box.stats), 0, top + hipkern::log(sum));

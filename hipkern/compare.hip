@@ -1,5 +1,6 @@
 // Compares two arrays of any element types in one pass.
 #include <hipkern/elements.h>
+#include <hipkern/lanes.h>
 
 using namespace hipkern;
 
@@ -81,23 +82,29 @@ HIPKERN_DEVICE void measure(const Settings& settings, const char* actual, i64 ac
   }
 }
 
-// The layout's operands are the actual values, the expected values and the position.
 template <Numbers Kind>
-HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, const char* expected, u64 first_position,
-                                     const Settings& settings, const Layout<3>& layout) {
-  constexpr int kLength = kOnCpu ? 256 : Kind == Numbers::kReal ? 8 : 4;
+constexpr int kCompareRun = kOnCpu ? 256 : Kind == Numbers::kReal ? 8 : 4;
+
+// The operands are the actual values, the expected values and the position.
+template <Numbers Kind>
+using CompareWalk = Walk<3, kCompareRun<Kind>>;
+
+template <Numbers Kind>
+HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, const char* expected,
+                                     const Settings& settings, const CompareWalk<Kind>& walk) {
+  constexpr int kLength = kCompareRun<Kind>;
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
+  for_each_run(walk, [&](const i64* offsets, int count) {
     double errors[kLength], sizes[kLength];
-    measure<Kind>(settings, actual + offsets[0], layout.stride[0][0], expected + offsets[1], layout.stride[1][0], count,
-                  errors, sizes);
+    measure<Kind>(settings, actual + offsets[0], walk.stride[0], expected + offsets[1], walk.stride[1], count, errors,
+                  sizes);
     const auto mismatched = [&](int i) {
       const bool within = (errors[i] <= settings.atol + settings.rtol * sizes[i]) & (errors[i] < infinity());
       return (errors[i] != 0) & !within;
     };
 
-    const u64 start = first_position + offsets[2];
-    const i64 step = layout.stride[2][0];
+    const u64 start = offsets[2];
+    const i64 step = walk.stride[2];
     const u64 lowest = step < 0 ? start + (count - 1) * step : start;
 
     // Most runs set no record, and this pass shows that without a division or a branch. Absolute errors tie all the
@@ -125,7 +132,7 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
       found.relative.consider(relative == relative ? relative : infinity(), position);
     });
   });
-  store_block_result(results, found, [](Findings& into, const Findings& other) {
+  store_block_result(results, found, walk.runs, [](Findings& into, const Findings& other) {
     into.mismatches += other.mismatches;
     if (other.first_mismatch < into.first_mismatch) into.first_mismatch = other.first_mismatch;
     into.absolute.consider(other.absolute.error, other.absolute.position);
@@ -133,10 +140,10 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
   });
 }
 
-#define COMPARE_KERNEL(name, kind)                                                                             \
-  HIPKERN_KERNEL(name, kStreamThreads, Findings* results, const char* actual, const char* expected,            \
-                 u64 first_position, Settings settings, Layout<3> layout) {                                    \
-    compare_elements<Numbers::kind>(results, actual, expected, first_position, settings, layout);              \
+#define COMPARE_KERNEL(name, kind)                                                                  \
+  HIPKERN_KERNEL(name, kStreamThreads, Findings* results, const char* actual, const char* expected, \
+                 Settings settings, CompareWalk<Numbers::kind> walk) {                              \
+    compare_elements<Numbers::kind>(results, actual, expected, settings, walk);                     \
   }
 
 COMPARE_KERNEL(compare_real, kReal)

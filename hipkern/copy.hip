@@ -3,25 +3,26 @@
 
 using namespace hipkern;
 
-// Two halves, because an array of 16-byte elements need only be aligned to 8.
-struct Word16 {
+struct alignas(16) Word16 {
   u64 low, high;
 };
 
+// The operands are the target, and the source if there is one.
+template <class Word, int Operands>
+using WordWalk = Walk<Operands, kRunLength<Word>>;
+
 template <class Word>
-HIPKERN_DEVICE void copy_words(char* target, const char* source, const Layout<2>& layout) {
-  constexpr int kLength = kRunLength<Word>;
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
-    const Run<Word, kLength> run(source + offsets[1], layout.stride[1][0], count);
-    store_run<Word, kLength>(target + offsets[0], layout.stride[0][0], count, [&](int i) { return run[i]; });
+HIPKERN_DEVICE void copy_words(char* target, const char* source, const WordWalk<Word, 2>& walk) {
+  for_each_run(walk, [&](const i64* offsets, int count) {
+    const Run<Word, kRunLength<Word>> run(source + offsets[1], walk.stride[1], count);
+    store_run<Word, kRunLength<Word>>(target + offsets[0], walk.stride[0], count, [&](int i) { return run[i]; });
   });
 }
 
 template <class Word>
-HIPKERN_DEVICE void fill_words(char* target, Word value, const Layout<1>& layout) {
-  constexpr int kLength = kRunLength<Word>;
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
-    store_run<Word, kLength>(target + offsets[0], layout.stride[0][0], count, [=](int) { return value; });
+HIPKERN_DEVICE void fill_words(char* target, Word value, const WordWalk<Word, 1>& walk) {
+  for_each_run(walk, [&](const i64* offsets, int count) {
+    store_run<Word, kRunLength<Word>>(target + offsets[0], walk.stride[0], count, [=](int) { return value; });
   });
 }
 
@@ -30,12 +31,12 @@ struct Pattern {
   Word word;
 };
 
-#define WORD_KERNELS(nbytes, Word)                                                                        \
-  HIPKERN_KERNEL(copy_##nbytes, kStreamThreads, char* target, const char* source, Layout<2> layout) {     \
-    copy_words<Word>(target, source, layout);                                                             \
-  }                                                                                                       \
-  HIPKERN_KERNEL(fill_##nbytes, kStreamThreads, char* target, Pattern<Word> pattern, Layout<1> layout) {  \
-    fill_words(target, pattern.word, layout);                                                             \
+#define WORD_KERNELS(nbytes, Word)                                                                             \
+  HIPKERN_KERNEL(copy_##nbytes, kStreamThreads, char* target, const char* source, WordWalk<Word, 2> walk) {    \
+    copy_words<Word>(target, source, walk);                                                                    \
+  }                                                                                                            \
+  HIPKERN_KERNEL(fill_##nbytes, kStreamThreads, char* target, Pattern<Word> pattern, WordWalk<Word, 1> walk) { \
+    fill_words(target, pattern.word, walk);                                                                    \
   }
 
 WORD_KERNELS(1, u8)

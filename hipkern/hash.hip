@@ -1,4 +1,5 @@
 // The buffer hash: the sum, modulo 2⁶⁴, of mix(bits ^ mix(position)) over all elements.
+#include <hipkern/lanes.h>
 #include <hipkern/walk.h>
 
 using namespace hipkern;
@@ -53,25 +54,30 @@ HIPKERN_DEVICE Sums add_run(Sums sums, const Run<Element, Length>& run, int coun
   return sums;
 }
 
-// Operand 0 of the layout is the data, and operand 1 the position.
+// On a GPU all but the widest elements are bound by arithmetic, and longer runs spend less of it on finding them.
+template <class Element>
+constexpr int kHashRun = kOnCpu || sizeof(Element) == 16 ? kRunLength<Element> : sizeof(Element) == 8 ? 8 : 16;
+
+// The operands are the data and the position.
+template <class Element>
+using HashWalk = Walk<2, kHashRun<Element>>;
+
 template <class Element, bool Complex>
-HIPKERN_DEVICE void hash_elements(Sums* results, const char* data, u64 first_position, const Layout<2>& layout) {
-  // On a GPU all but the widest elements are bound by arithmetic, and longer runs spend less of it on finding them.
-  constexpr int kLength = kOnCpu || sizeof(Element) == 16 ? kRunLength<Element> : sizeof(Element) == 8 ? 8 : 16;
+HIPKERN_DEVICE void hash_elements(Sums* results, const char* data, const HashWalk<Element>& walk) {
   Sums sums = {0, 0};
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
-    const Run<Element, kLength> run(data + offsets[0], layout.stride[0][0], count);
-    sums = add_run<Complex>(sums, run, count, first_position + offsets[1], layout.stride[1][0]);
+  for_each_run(walk, [&](const i64* offsets, int count) {
+    const Run<Element, kHashRun<Element>> run(data + offsets[0], walk.stride[0], count);
+    sums = add_run<Complex>(sums, run, count, offsets[1], walk.stride[1]);
   });
-  store_block_result(results, sums, [](Sums& into, const Sums& other) {
+  store_block_result(results, sums, walk.runs, [](Sums& into, const Sums& other) {
     into.real += other.real;
     into.imag += other.imag;
   });
 }
 
-#define HASH_KERNEL(name, Element, complex)                                                                    \
-  HIPKERN_KERNEL(name, kStreamThreads, Sums* results, const char* data, u64 first_position, Layout<2> layout) { \
-    hash_elements<Element, complex>(results, data, first_position, layout);                                    \
+#define HASH_KERNEL(name, Element, complex)                                                       \
+  HIPKERN_KERNEL(name, kStreamThreads, Sums* results, const char* data, HashWalk<Element> walk) { \
+    hash_elements<Element, complex>(results, data, walk);                                         \
   }
 
 // Named by the bytes of one real number.

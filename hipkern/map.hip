@@ -11,36 +11,39 @@ extern "C" {
 __device__ __attribute__((used)) char formula_table[] = HIPKERN_FORMULAS(EXACT_LINE, REAL_LINE);
 }
 
-// The operands are the output, and then the inputs. Each run of the layout starts a sweep over `repeats` runs.
+// The operands are the output, and then the inputs.
+template <class T, int Inputs>
+using MapWalk = Walk<Inputs + 1, kFormulaRun<T>>;
+
+// Each run of the walk starts a sweep over `count` runs.
 template <int Inputs>
-struct Mapping {
-  Layout<Inputs + 1> layout;
+struct Repeats {
   i64 steps[Inputs + 1];
-  u64 repeats;
+  u64 count;
 };
 
 template <class T, int Inputs>
-HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expression, const Mapping<Inputs>& job) {
-  constexpr int kLength = kFormulaRun<T>;
-  walk<kLength>(job.layout, [&](i64* offsets, int count) {
-    T values[Inputs][kLength];
-    const u32 repeats = job.repeats;
+HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
+                                 const MapWalk<T, Inputs>& walk) {
+  for_each_run(walk, [&](i64* offsets, int count) {
+    T values[Inputs][kFormulaRun<T>];
+    const u32 end = repeats.count;
     HIPKERN_NO_UNROLL
-    for (u32 repeat = 0; repeat < repeats; ++repeat) {
-      const Sweep sweep = {job.steps + 1, repeat == 0, repeat + 1 == repeats};
-      load_inputs(expression, job.layout.stride + 1, offsets + 1, count, sweep, values);
+    for (u32 repeat = 0; repeat < end; ++repeat) {
+      const Sweep sweep = {repeats.steps + 1, repeat == 0, repeat + 1 == end};
+      load_inputs(expression, walk.stride + 1, offsets + 1, count, sweep, values);
       evaluate<false>(expression, count, values);
-      store(unhoisted(output.type), output.address + offsets[0], unhoisted(job.layout.stride[0][0]), count, values[0]);
+      store(unhoisted(output.type), output.address + offsets[0], unhoisted(walk.stride[0]), count, values[0]);
       HIPKERN_UNROLL
-      for (int k = 0; k <= Inputs; ++k) offsets[k] += job.steps[k];
+      for (int k = 0; k <= Inputs; ++k) offsets[k] += repeats.steps[k];
     }
   });
 }
 
-#define MAP_KERNEL(kind, T, inputs, resident)                                              \
-  HIPKERN_RESIDENT_KERNEL(map_##kind##_##inputs, kStreamThreads, resident, Operand output, \
-                          Expression<inputs> expression, Mapping<inputs> job) {            \
-    map_elements<T>(output, expression, job);                                              \
+#define MAP_KERNEL(kind, T, inputs, resident)                                                                \
+  HIPKERN_RESIDENT_KERNEL(map_##kind##_##inputs, kStreamThreads, resident, Operand output,                   \
+                          Expression<inputs> expression, Repeats<inputs> repeats, MapWalk<T, inputs> walk) { \
+    map_elements<T>(output, expression, repeats, walk);                                                      \
   }
 
 MAP_KERNEL(real, double, 1, 3)

@@ -8,7 +8,7 @@ constexpr int kAxes = 3;  // An image with fewer has leading axes of size 1.
 
 enum class Pool : u32 { kMaxSkippingPadding, kMaxWithZeroPadding, kMeanInside, kMeanWithPadding };
 
-// The first operands of the layout, which runs over the results. The source is x going forward, and dy going backward.
+// The first operands of the walk, which runs over the results. The source is x going forward, and dy going backward.
 // The others are plain numbers: the first channel of a run, and the place in the image.
 enum { kTarget, kSource, kIndex, kChannel, kPlace, kOperands = kPlace + kAxes };
 
@@ -17,7 +17,6 @@ struct Window {
   i64 image[kAxes], pooled[kAxes], size[kAxes], stride[kAxes], padding[kAxes];
   i64 source_stride[kAxes], index_stride[kAxes];
   i64 channel_stride[kChannel], channels;
-  i64 start[kOperands];  // Where the layout starts. It walks an axis of negative stride backwards.
   double empty_maximum;
   Pool pool;
   u32 run;  // The channels of a run, at most kRun.
@@ -54,7 +53,7 @@ struct Results {
 HIPKERN_DEVICE Results results_at(const Window& window, const Operand* operands, const i64* offsets) {
   Results results = {window, operands};
   HIPKERN_UNROLL
-  for (int k = 0; k < kOperands; ++k) results.at[k] = window.start[k] + offsets[k];
+  for (int k = 0; k < kOperands; ++k) results.at[k] = offsets[k];
   results.count = smaller<i64>(window.channels - results.at[kChannel], window.run);
   return results;
 }
@@ -201,11 +200,11 @@ HIPKERN_DEVICE void pool_gradient(const Results& results) {
   results.write(kTarget, sums);
 }
 
-#define WINDOW_KERNEL(name, gather)                                                                  \
-  HIPKERN_KERNEL(name, kStreamThreads, Operand target, Operand source, Operand index, Window window, \
-                 Layout<kOperands> layout) {                                                         \
-    const Operand operands[] = {target, source, index};                                              \
-    walk<1>(layout, [&](const i64* offsets, int) { gather(results_at(window, operands, offsets)); }); \
+#define WINDOW_KERNEL(name, gather)                                                                    \
+  HIPKERN_KERNEL(name, kStreamThreads, Operand target, Operand source, Operand index, Window window,   \
+                 Walk<kOperands, 1> walk) {                                                            \
+    const Operand operands[] = {target, source, index};                                                \
+    for_each_run(walk, [&](const i64* offsets, int) { gather(results_at(window, operands, offsets)); }); \
   }
 
 WINDOW_KERNEL(maximum_real, pool_maximum<double>)

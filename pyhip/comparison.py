@@ -4,16 +4,16 @@ import functools
 import math
 import numbers
 import struct
-from abc import ABC, abstractmethod
 from ctypes import c_void_p
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.array import to_device
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
+from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
+from pyhip.runtime.cuts import VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import (
     DType,
@@ -30,24 +30,16 @@ from pyhip.runtime.shapes import Shape, c_strides
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
 from pyhip.runtime.transfer import to_host
+from pyhip.runtime.walk import Space
 
 # (rtol, atol), as torch.testing has them.
 _TOLERANCES = {"float64": (1e-7, 1e-7), "float32": (1.3e-6, 1e-5), "float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5)}
-# The two halves of `Settings` in hipkern/compare.hip.
-_LIMITS, _TYPES = struct.Struct("2d"), struct.Struct("4s4s2i")
-_FINDINGS = struct.Struct("QQdQdQ")
+# `Settings` and `Findings` of hipkern/compare.hip. The findings are the count of mismatches, the position of the first,
+# and the worst absolute and relative errors, each with its position. Positions count in C order.
+_SETTINGS, _FINDINGS = struct.Struct("2d4s4s2i"), struct.Struct("QQdQdQ")
+_Findings = tuple[int, int, float, int, float, int]
 _NOWHERE = 2**64 - 1
-
-
-class _Findings(NamedTuple):
-    """`Findings` of hipkern/compare.hip. Positions count in C order."""
-
-    mismatches: int = 0
-    first_mismatch: int = _NOWHERE
-    abs_error: float = 0.0
-    abs_position: int = _NOWHERE
-    rel_error: float = 0.0
-    rel_position: int = _NOWHERE
+_BYTES_PER_ELEMENT = 8  # Any element costs about as much as this much memory traffic.
 
 
 @dataclass(slots=True)
@@ -80,16 +72,17 @@ class Comparison:
         return f"{self.mismatches:,} of {self.size:,} elements ({share}) differ ({conditions})\n{self.details}"
 
 
-class Expected(ABC):
+class Expected:
     """Expected values that know how closely they can be matched. `pyhip.reference` returns such."""
 
     values: Any
 
-    @abstractmethod
     def tolerance(self, element: ElementType) -> tuple[float, float]:
         """(rtol, atol) for actual values of that type."""
+        return default_tolerance(element)
 
 
+@functools.cache
 def default_tolerance(element: ElementType) -> tuple[float, float]:
     """(rtol, atol). An 8-bit float may be one step off, and an integer not at all."""
     if element.storage != Storage.F8:
@@ -106,41 +99,31 @@ def compare(
 
     Either array may be on the host or on a device, and their types may differ. Tolerances default by `actual`'s type.
     """
-    tolerance_of = expected.tolerance if isinstance(expected, Expected) else default_tolerance
-    actual = as_span(actual.values if isinstance(actual, Expected) else actual)
-    expected = as_span(expected.values if isinstance(expected, Expected) else expected)
-    actual_type, name, types = _choose_kernel(actual.dtype, expected.dtype)
+    tolerance_of = default_tolerance
+    if isinstance(expected, Expected):
+        expected, tolerance_of = expected.values, expected.tolerance
+    actual, expected = as_span(actual.values if isinstance(actual, Expected) else actual), as_span(expected)
+    actual_type, device, shape = _element_type(actual.dtype, "actual"), actual.device, actual.shape
     default_rtol, default_atol = tolerance_of(actual_type)
-    rtol, atol = _tolerance(rtol, default_rtol, "rtol"), _tolerance(atol, default_atol, "atol")
-    device = expected.device if actual.device.driver.shares_host_memory else actual.device
+    rtol = default_rtol if rtol is None else _tolerance(rtol, "rtol")
+    atol = default_atol if atol is None else _tolerance(atol, "atol")
     if device.driver.shares_host_memory:
-        stream = None  # The work ends within this call, and the stream may be a GPU's.
-    if actual.shape != expected.shape:
-        size, details = (
-            max(actual.size, expected.size),
-            f"the shape is {actual.shape}, but {expected.shape} was expected",
-        )
+        device = expected.device
+        if device.driver.shares_host_memory:
+            stream = None  # The work ends within this call, and the stream may be a GPU's.
+    if shape != expected.shape:
+        _element_type(expected.dtype, "expected")
+        size, details = max(actual.size, expected.size), f"the shape is {shape}, but {expected.shape} was expected"
         return Comparison(False, size, size, None, math.inf, None, math.inf, None, rtol, atol, device, details)
+    if actual.device is not expected.device:
+        actual, expected = _within_reach(actual, device, stream), _within_reach(expected, device, stream)
 
-    actual, expected = _within_reach(actual, device, stream), _within_reach(expected, device, stream)
-    found = _run(streaming_kernel(device, "compare", name), actual, expected, _LIMITS.pack(rtol, atol) + types, stream)
-
-    first, worst_abs = _index(found.first_mismatch, actual.shape), _index(found.abs_position, actual.shape)
-    worst_rel = _index(found.rel_position, actual.shape)
-    details = ""
-    if found.mismatches:
-        places = {
-            "first mismatch": first,
-            f"worst absolute error {found.abs_error:.6g}": worst_abs,
-            f"worst relative error {found.rel_error:.6g}": worst_rel,
-        }
-        details = "\n".join(
-            f"  {title} at {index}: {_value(actual, index)}, expected {_value(expected, index)}"
-            for title, index in places.items()
-            if index is not None
-        )
-    errors = found.abs_error, worst_abs, found.rel_error, worst_rel
-    return Comparison(not found.mismatches, found.mismatches, actual.size, first, *errors, rtol, atol, device, details)
+    mismatches, first, abs_error, abs_position, rel_error, rel_position = _run(actual, expected, rtol, atol, stream)
+    errors = abs_error, _index(abs_position, shape), rel_error, _index(rel_position, shape)
+    result = Comparison(not mismatches, mismatches, actual.size, _index(first, shape), *errors, rtol, atol, device)
+    if mismatches:
+        result.details = _details(result, actual, expected)
+    return result
 
 
 def assert_close(
@@ -148,20 +131,11 @@ def assert_close(
 ) -> None:
     """Like `compare`, but raises an AssertionError that says how many elements differ, by how much and where."""
     __tracebackhide__ = True  # pytest then points at the caller.
-    if not (result := compare(actual, expected, rtol, atol, stream=stream)):
+    if not (result := compare(actual, expected, rtol, atol, stream=stream)).ok:
         raise AssertionError(str(result))
 
 
 @functools.lru_cache(maxsize=256)
-def _choose_kernel(actual: DType, expected: DType) -> tuple[ElementType, str, bytes]:
-    """The actual element type, the kernel's name, and its settings for these types."""
-    actual_type, expected_type = _element_type(actual, "actual"), _element_type(expected, "expected")
-    imag_offsets = [dtype.itemsize // 2 if is_complex(dtype) else 0 for dtype in (actual, expected)]
-    wide = {actual_type.storage, expected_type.storage} & {Storage.I64, Storage.U64}
-    name = "compare_complex" if any(imag_offsets) else "compare_wide_integer" if wide else "compare_real"
-    return actual_type, name, _TYPES.pack(actual_type.code, expected_type.code, *imag_offsets)
-
-
 def _element_type(dtype: DType, role: str) -> ElementType:
     element = element_type(real_dtype(dtype))
     if element is None:
@@ -172,10 +146,8 @@ def _element_type(dtype: DType, role: str) -> ElementType:
     return element
 
 
-def _tolerance(given: float | None, default: float, name: str) -> float:
-    if given is None:
-        return default
-    if not isinstance(given, numbers.Real) or not 0 <= given < math.inf:
+def _tolerance(given: float, name: str) -> float:
+    if not isinstance(given, float | numbers.Real) or not 0 <= given < math.inf:
         raise ArgumentValueError(f"{name} must be a finite number that is not negative, or None, not {given!r}")
     return float(given)
 
@@ -186,28 +158,60 @@ def _within_reach(span: Span, device: Device, stream: StreamLike) -> Span:
     return to_device(span, device=device, stream=stream)
 
 
-def _run(kernel: StreamingKernel, actual: Span, expected: Span, settings: bytes, stream: StreamLike) -> _Findings:
-    actual_ptr, expected_ptr, shape, records = actual.ptr, expected.ptr, actual.shape, b""
-    walk = kernel.plan(shape, actual.strides, expected.strides, c_strides(shape, 1), arrays=2, run_length=8)
-    for offsets, layout, size in walk:
-        pointers = c_void_p(actual_ptr + offsets[0]), c_void_p(expected_ptr + offsets[1])
-        # Any element costs about as much as 8 bytes of memory traffic.
-        records += kernel.collect(8 * size, _FINDINGS, *pointers, offsets[2], settings, layout, stream=stream)
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    device: Device, shape: Shape, rtol: float, atol: float, *forms: tuple[DType, Shape, int]
+) -> tuple[StreamingKernel, bytes, list[Pass]]:
+    """The kernel, its settings and its launches. A form is an array's type, strides and misalignment."""
+    dtypes, strides, misalignments = zip(*forms, strict=True)
+    elements = [_element_type(dtype, role) for dtype, role in zip(dtypes, ("actual", "expected"), strict=True)]
+    imag_offsets = [dtype.itemsize // 2 if is_complex(dtype) else 0 for dtype in dtypes]
+    wide = any(element.storage in (Storage.I64, Storage.U64) for element in elements)
+    name = "compare_complex" if any(imag_offsets) else "compare_wide_integer" if wide else "compare_real"
+    kernel, space = streaming_kernel(device, "compare", name), Space.of(shape, (*strides, c_strides(shape, 1)))
+    arrays = [Memory(element.itemsize, offset) for element, offset in zip(elements, misalignments, strict=True)]
+    settings = _SETTINGS.pack(rtol, atol, *(element.code for element in elements), *imag_offsets)
+    return kernel, settings, kernel.plan(space, arrays, _BYTES_PER_ELEMENT)
+
+
+def _run(actual: Span, expected: Span, rtol: float, atol: float, stream: StreamLike) -> _Findings:
+    one, other, records = actual.ptr, expected.ptr, b""
+    forms = (actual.dtype, actual.strides, one % VECTOR_BYTES), (expected.dtype, expected.strides, other % VECTOR_BYTES)
+    kernel, settings, passes = _plan(expected.device, actual.shape, rtol, atol, *forms)
+    for blocks, walk in passes:
+        records += kernel.collect(blocks, _FINDINGS.size, c_void_p(one), c_void_p(other), settings, walk, stream=stream)
     if len(records) <= _FINDINGS.size:
-        return _Findings(*_FINDINGS.unpack(records)) if records else _Findings()
-    columns = np.frombuffer(records, np.uint64).reshape(-1, len(_Findings._fields)).T.copy()
+        return _FINDINGS.unpack(records) if records else (0, _NOWHERE, 0.0, _NOWHERE, 0.0, _NOWHERE)
+    columns = np.frombuffer(records, np.uint64).reshape(-1, _FINDINGS.size // 8).T.copy()
 
     def worst(errors: Any, positions: Any) -> tuple[float, int]:
         error = errors.view(np.float64).max()
         return float(error), int(positions[errors.view(np.float64) == error].min())
 
-    return _Findings(int(columns[0].sum()), int(columns[1].min()), *worst(*columns[2:4]), *worst(*columns[4:6]))
+    return int(columns[0].sum()), int(columns[1].min()), *worst(*columns[2:4]), *worst(*columns[4:6])
 
 
 def _index(position: int, shape: Shape) -> Shape | None:
     if position == _NOWHERE:
         return None
-    return tuple(position // step % size for step, size in zip(c_strides(shape, 1), shape, strict=True))
+    index: Shape = ()
+    for size in shape[::-1]:
+        index = position % size, *index
+        position //= size
+    return index
+
+
+def _details(result: Comparison, actual: Span, expected: Span) -> str:
+    places = {
+        "first mismatch": result.first_mismatch,
+        f"worst absolute error {result.max_abs_error:.6g}": result.max_abs_index,
+        f"worst relative error {result.max_rel_error:.6g}": result.max_rel_index,
+    }
+    return "\n".join(
+        f"  {title} at {index}: {_value(actual, index)}, expected {_value(expected, index)}"
+        for title, index in places.items()
+        if index is not None
+    )
 
 
 def _value(span: Span, index: Shape) -> str:

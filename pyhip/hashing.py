@@ -16,21 +16,23 @@ import numpy as np
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.copying import contiguous_copy
+from pyhip.runtime.cuts import VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import DType, dtype_name, is_complex
 from pyhip.runtime.interop.borrowing import as_span
 from pyhip.runtime.shapes import Shape, ShapeLike, c_strides, to_shape
 from pyhip.runtime.span import Span, complex_parts
 from pyhip.runtime.stream import StreamLike
+from pyhip.runtime.walk import Space
 
 _MODULUS = 2**64
 _SUMS = struct.Struct("2Q")
 _MAX_POSITIONS = 2**63
 _WIDEST_WORD = 8
-_X87_BYTES = 10
+_X87_BYTES, _X87_TYPES = 10, (np.longdouble, np.clongdouble)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Digest:
     """The sums over the real and imaginary parts. They say nothing of shape and type, so those stand beside them."""
 
@@ -38,6 +40,10 @@ class Digest:
     imag: int
     shape: Shape
     dtype: DType
+
+    def __init__(self, real: int, imag: int, shape: Shape, dtype: DType) -> None:
+        # The generated one takes three times as long, which shows in the hash of a small array.
+        self.__dict__.update(real=real, imag=imag, shape=shape, dtype=dtype)
 
     def __add__(self, other: "Digest") -> "Digest":
         """The digests of an array's shards add up to its own."""
@@ -73,26 +79,31 @@ def hash_buffer(
     span = as_span(array)
     if span.device.driver.shares_host_memory:
         stream = None  # The work ends within this call, and the stream may be a GPU's.
-    if (imag is not None) + bool(interleaved) + is_complex(span.dtype) > 1:
-        raise ArgumentValueError("give complex numbers in one way only: as a complex type, with imag=, or interleaved")
     if imag is not None:
+        _refuse_second_way(span.dtype, interleaved)
         return _hash_planes(span, as_span(imag), offset, shape, stream)
     if (offset is None) != (shape is None):
         raise ArgumentTypeError("a shard needs both its offset= and the whole array's shape=")
     shard = None if offset is None or shape is None else (to_shape(offset), to_shape(shape))
 
     ptr = span.ptr
-    plan = _plan(span.device, ptr % _WIDEST_WORD, span.shape, span.strides, span.dtype, interleaved, shard)
+    plan = _plan(span.device, ptr % VECTOR_BYTES, span.shape, span.strides, span.dtype, bool(interleaved), shard)
     if plan is None:
         span = contiguous_copy(span, stream)
         return hash_buffer(span, interleaved=interleaved, offset=offset, shape=shape, stream=stream)
+    passes, whole, dtype = plan
     sums = [0, 0, 0]
-    for kernel, part, start, position, layout, nbytes in plan.passes:
-        records = kernel.collect(nbytes, _SUMS, c_void_p(ptr + start), position, layout, stream=stream)
-        first, second = _SUMS.unpack(records) if len(records) == _SUMS.size else _add_records(records)
+    for kernel, part, blocks, walk in passes:
+        records = kernel.collect(blocks, _SUMS.size, c_void_p(ptr), walk, stream=stream)
+        first, second = _SUMS.unpack(records) if blocks == 1 else _add_records(records)
         sums[part] += first
         sums[part + 1] += second
-    return Digest(sums[0] % _MODULUS, sums[1] % _MODULUS, plan.shape, plan.dtype)
+    return Digest(sums[0] % _MODULUS, sums[1] % _MODULUS, whole, dtype)
+
+
+def _refuse_second_way(dtype: DType, interleaved: bool = False) -> None:
+    if interleaved or is_complex(dtype):
+        raise ArgumentValueError("give complex numbers in one way only: as a complex type, with imag=, or interleaved")
 
 
 def _add_records(records: bytes) -> tuple[int, int]:
@@ -114,10 +125,8 @@ class _Pass(NamedTuple):
 
     kernel: StreamingKernel
     part: int
-    start: int
-    position: int
-    layout: bytes
-    nbytes: int
+    blocks: int
+    walk: bytes
 
 
 class _Plan(NamedTuple):
@@ -137,6 +146,8 @@ def _plan(
     shard: tuple[Shape, Shape] | None,
 ) -> _Plan | None:
     """How to hash any array of that form, or None if it has packed records that a GPU cannot load where they lie."""
+    if interleaved:
+        _refuse_second_way(dtype)
     span = Span(device, device, misalignment, shape, strides, dtype)
     real, imag = _interleaved_parts(span) if interleaved else complex_parts(span)
     whole, first = _place_shard(real.shape, *shard) if shard else (real.shape, 0)
@@ -146,9 +157,11 @@ def _plan(
         return None
 
     def passes(name: str, part: int, view: Span, itemsize: int, first: int, steps: Shape) -> Iterator[_Pass]:
-        kernel, base = streaming_kernel(device, "hash", name), view.ptr - misalignment
-        for (start, position), layout, count in kernel.plan(view.shape, view.strides, steps, arrays=1, run_length=1):
-            yield _Pass(kernel, part, base + start, first + position, layout, count * itemsize)
+        kernel = streaming_kernel(device, "hash", name)
+        space = Space.of(view.shape, (view.strides, steps), (view.ptr - misalignment, first))
+        return (
+            _Pass(kernel, part, *launch) for launch in kernel.plan(space, [Memory(itemsize, misalignment)], itemsize)
+        )
 
     side_by_side = imag is not None and imag.ptr == real.ptr + size
     if side_by_side and word == size > 1 and real.alignment >= min(2 * size, _WIDEST_WORD):
@@ -190,10 +203,10 @@ def _value_bytes(dtype: DType, at: int = 0) -> Iterator[range]:
     if dtype.fields:
         for field, offset, *_ in (dtype.fields[name] for name in dtype.names or ()):
             yield from _value_bytes(field, at + offset)
-    elif dtype.subdtype and (dtype.base.fields or dtype.base.char in "gG"):
+    elif dtype.subdtype and (dtype.base.fields or dtype.base.type in _X87_TYPES):
         for offset in range(at, at + dtype.itemsize, dtype.base.itemsize):
             yield from _value_bytes(dtype.base, offset)
-    elif dtype.char in "gG":
+    elif dtype.type in _X87_TYPES:
         yield from (range(offset, offset + _X87_BYTES) for offset in range(at, at + dtype.itemsize, 16))
     else:
         yield range(at, at + dtype.itemsize)

@@ -9,23 +9,26 @@ Host arrays are computed on the host. If any array is on a device, so are the wo
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.comparison import Expected
-from pyhip.graph import DataType, Executor, GraphBuilder, Tensor
+from pyhip.graph import DataType, Executor, Graph, GraphBuilder, Tensor
 from pyhip.graph.buffers import device_of
 from pyhip.graph.record import require
 from pyhip.graph.tensor import INTEGER_TYPES
-from pyhip.graph.tolerance import magnitude_of, tolerance
+from pyhip.graph.tolerance import magnitude_of, magnitude_of_sums, tolerance
 from pyhip.runtime.array import DeviceArray, to_device
 from pyhip.runtime.device import host_device
-from pyhip.runtime.elements import ElementType
+from pyhip.runtime.elements import DType, ElementType
 from pyhip.runtime.interop.borrowing import as_span
+from pyhip.runtime.shapes import Shape
+from pyhip.runtime.span import Span
 
 __all__ = ["Reference", "attention", "conv", "layernorm", "matmul", "rmsnorm"]
 
@@ -69,18 +72,22 @@ def conv(
 ) -> Reference:
     """x is [N, C, …] and w is [K, C / groups, …], with 1 to 3 more axes. The shapes give the number of groups."""
     settings = {"padding": padding, "post_padding": post_padding, "stride": stride, "dilation": dilation}
-    work = _Work(x, w)
-    return work.run(
-        work.builder.conv(work.input(x), work.input(w), conv_mode=conv_mode, **settings), may_be_integer=True
-    )
+    return _compute(_conv, (x, w), conv_mode=conv_mode, **settings)
+
+
+def _conv(builder: GraphBuilder, x: _Form, w: _Form, **settings: Any) -> _Recipe:
+    return _recipe(builder, builder.conv(_input(builder, x), _input(builder, w), **settings), may_be_integer=True)
 
 
 def matmul(a: Any, b: Any) -> Reference:
     """[…, M, K] times […, K, N], with the batch axes broadcast."""
-    work = _Work(a, b)
-    rank = max(as_span(a).ndim, as_span(b).ndim)
-    require(min(as_span(a).ndim, as_span(b).ndim) >= 2, "matmul takes matrices; give a vector an axis of size 1")
-    return work.run(work.builder.matmul(work.input(a, rank), work.input(b, rank)), may_be_integer=True)
+    return _compute(_matmul, (a, b))
+
+
+def _matmul(builder: GraphBuilder, a: _Form, b: _Form) -> _Recipe:
+    least, rank = sorted((len(a.shape), len(b.shape)))
+    require(least >= 2, "matmul takes matrices; give a vector an axis of size 1")
+    return _recipe(builder, builder.matmul(_input(builder, a, rank), _input(builder, b, rank)), may_be_integer=True)
 
 
 def attention(
@@ -96,21 +103,22 @@ def attention(
 ) -> Reference:
     """The arrays are [B, H, S, D], and k and v may have fewer heads. `mask` is added, and `scale` defaults to 1/√D."""
     require(causal in (False, True, "bottom_right"), f'causal is False, True or "bottom_right", not {causal!r}')
-    work = _Work(q, k, v, mask)
-    queries, keys, values = map(work.input, (q, k, v))
-    output = work.builder.attention(
-        queries,
-        keys,
-        values,
+    return _compute(
+        _attention,
+        (q, k, v) if mask is None else (q, k, v, mask),
         scale=scale,
-        attn_mask=None if mask is None else work.input(mask),
         causal_mask=bool(causal),
         diagonal_alignment="bottom_right" if causal == "bottom_right" else "top_left",
         left_bound=left_bound,
         right_bound=right_bound,
     )
+
+
+def _attention(builder: GraphBuilder, *forms: _Form, **settings: Any) -> _Recipe:
+    q, k, v, *mask = (_input(builder, form) for form in forms)
+    output = builder.attention(q, k, v, attn_mask=mask[0] if mask else None, **settings)
     # Kernels round the weights to v's type, to multiply them on the matrix units.
-    return work.run(output, intermediate_epsilon=values.element.epsilon if values.element.is_float else 0.0)
+    return _recipe(builder, output, intermediate_epsilon=v.element.epsilon if v.element.is_float else 0.0)
 
 
 def layernorm(x: Any, scale: Any = None, bias: Any = None, *, epsilon: float = 1e-5) -> Reference:
@@ -124,58 +132,96 @@ def rmsnorm(x: Any, scale: Any = None, bias: Any = None, *, epsilon: float = 1e-
 
 
 def _normalise(operation: Callable[..., Tensor], x: Any, scale: Any, bias: Any, epsilon: float) -> Reference:
-    work, shape = _Work(x, scale, bias), as_span(x).shape
-    scale = np.ones(shape[-1:] if bias is None else as_span(bias).shape) if scale is None else scale
+    scale = np.ones(as_span(x).shape[-1:] if bias is None else as_span(bias).shape) if scale is None else scale
     bias = np.zeros(as_span(scale).shape) if bias is None else bias
-    rank = len(shape) + 1  # RMSNorm never normalises over axis 0, so there is one to spare.
-    operands = {name: work.input(array, rank) for name, array in (("x", x), ("scale", scale), ("bias", bias))}
-    return work.run(operation(work.builder, epsilon=epsilon, **operands), has_spare_axis=True)
+    return _compute(_normalisation, (x, scale, bias), operation=operation, epsilon=epsilon)
 
 
-class _Work:
-    """A graph of one operation, and the arrays of its inputs."""
+def _normalisation(builder: GraphBuilder, *forms: _Form, operation: Callable[..., Tensor], epsilon: float) -> _Recipe:
+    rank = len(forms[0].shape) + 1  # RMSNorm never normalises over axis 0, so there is one to spare.
+    x, scale, bias = (_input(builder, form, rank) for form in forms)
+    return _recipe(builder, operation(builder, x, scale=scale, bias=bias, epsilon=epsilon), has_spare_axis=True)
 
-    def __init__(self, *arrays: Any) -> None:
-        devices = (device for array in arrays if array is not None and (device := device_of(array)))
-        self._device = next(devices, None)
-        self.builder = GraphBuilder()
-        self._buffers: dict[int, Any] = {}
 
-    def input(self, array: Any, rank: int = 0) -> Tensor:
-        """Leading axes of size 1 bring it up to `rank`."""
-        span = as_span(array)
-        if self._device and device_of(array) is not self._device:
-            span = to_device(span, device=self._device)
-        missing = max(rank - span.ndim, 0)
-        span = span.restrided(0, (1,) * missing + span.shape, (0,) * missing + span.strides)
-        tensor = self.builder.input(span.shape, span.dtype, strides=[step // span.itemsize for step in span.strides])
-        self._buffers[tensor.uid] = span if self._device else span.as_host()
-        return tensor
+class _Form(NamedTuple):
+    shape: Shape
+    strides: Shape
+    dtype: DType
 
-    def run(
-        self,
-        result: Tensor,
-        *,
-        has_spare_axis: bool = False,
-        may_be_integer: bool = False,
-        intermediate_epsilon: float = 0.0,
-    ) -> Reference:
-        inputs = self.builder.build().inputs
-        is_integer = may_be_integer and all(tensor.data_type in INTEGER_TYPES for tensor in inputs)
-        result = self.builder.output(result, "int64" if is_integer else "float64")
-        # The peak is found where the result lies, which spares a download.
-        peak = self.builder.reduce("amax", result, range(result.rank), dtype="float64") if result.size > 1 else result
-        graph, device = self.builder.build(), self._device or host_device()
-        for tensor in graph.outputs:
-            memory = DeviceArray.allocate(device, (tensor.size,), tensor.element.dtype)
-            array = memory.restrided(0, tensor.dims, tensor.byte_strides)
-            self._buffers[tensor.uid] = array if self._device else array.as_host()
-        _executor(device, self._device is not None).execute(graph, self._buffers)
 
-        values, terms = self._buffers[result.uid], graph.schedule.tasks[0].operation.terms(graph.schedule.tensors)
-        largest = _on_host(self._buffers[peak.uid])
-        magnitude = magnitude_of(largest if np.isfinite(largest).all() and terms > 1 else _on_host(values), terms)
-        return Reference(values[0] if has_spare_axis else values, magnitude, terms, intermediate_epsilon)
+class _Recipe(NamedTuple):
+    """A graph of one operation, which also finds the largest magnitude in its result."""
+
+    graph: Graph
+    inputs: list[Tensor]
+    result: Tensor
+    peak: Tensor
+    has_spare_axis: bool
+    terms: int
+    intermediate_epsilon: float
+
+
+def _input(builder: GraphBuilder, form: _Form, rank: int = 0) -> Tensor:
+    """Leading axes of size 1 bring it up to `rank`."""
+    missing, steps = max(rank - len(form.shape), 0), [stride // form.dtype.itemsize for stride in form.strides]
+    return builder.input((1,) * missing + form.shape, form.dtype, strides=[0] * missing + steps)
+
+
+def _recipe(
+    builder: GraphBuilder,
+    result: Tensor,
+    *,
+    has_spare_axis: bool = False,
+    may_be_integer: bool = False,
+    intermediate_epsilon: float = 0.0,
+) -> _Recipe:
+    inputs = sorted(builder.build().inputs, key=lambda tensor: tensor.uid)
+    is_integer = may_be_integer and all(tensor.data_type in INTEGER_TYPES for tensor in inputs)
+    result = builder.output(result, "int64" if is_integer else "float64")
+    # The peak is found where the result lies, which spares a download.
+    peak = builder.reduce("amax", result, range(result.rank), dtype="float64") if result.size > 1 else result
+    graph = builder.build()
+    terms = graph.schedule.tasks[0].operation.terms(graph.schedule.tensors)
+    return _Recipe(graph, inputs, result, peak, has_spare_axis, terms, intermediate_epsilon)
+
+
+@functools.lru_cache(maxsize=128, typed=True)
+def _recipe_for(write: Callable[..., _Recipe], *forms: _Form, **settings: Any) -> _Recipe:
+    """Building and validating a graph takes far longer than a small one runs."""
+    return write(GraphBuilder(), *forms, **settings)
+
+
+def _hashable(setting: Any) -> Any:
+    setting = setting.tolist() if hasattr(setting, "tolist") else setting
+    return tuple(map(_hashable, setting)) if hasattr(setting, "__iter__") and not isinstance(setting, str) else setting
+
+
+def _compute(write: Callable[..., _Recipe], arrays: Sequence[Any], **settings: Any) -> Reference:
+    spans = [as_span(array) for array in arrays]
+    places = [device_of(array, span) for array, span in zip(arrays, spans, strict=True)]
+    if gpu := next(filter(None, places), None):
+        spans = [span if at is gpu else to_device(span, device=gpu) for span, at in zip(spans, places, strict=True)]
+    forms = [_Form(span.shape, span.strides, span.dtype) for span in spans]
+    recipe = _recipe_for(write, *forms, **{name: _hashable(setting) for name, setting in settings.items()})
+
+    device = gpu or host_device()
+    memory: dict[int, Span] = {}
+    for tensor, span in zip(recipe.inputs, spans, strict=True):
+        missing = tensor.rank - span.ndim
+        memory[tensor.uid] = span.restrided(0, tensor.dims, (0,) * missing + span.strides) if missing else span
+    for tensor in recipe.graph.outputs:
+        allocation = device.pool.allocate(tensor.size * tensor.element.itemsize)
+        memory[tensor.uid] = DeviceArray(
+            device, allocation, allocation.ptr, tensor.dims, tensor.byte_strides, tensor.element.dtype
+        )
+    buffers: dict[int, Any] = memory if gpu else {uid: span.as_host() for uid, span in memory.items()}
+    _executor(device, gpu is not None).execute(recipe.graph, buffers)
+
+    values, largest, terms = buffers[recipe.result.uid], _on_host(buffers[recipe.peak.uid]).item(), recipe.terms
+    magnitude = (
+        magnitude_of_sums(largest) if math.isfinite(largest) and terms > 1 else magnitude_of(_on_host(values), terms)
+    )
+    return Reference(values[0] if recipe.has_spare_axis else values, magnitude, terms, recipe.intermediate_epsilon)
 
 
 def _on_host(array: NDArray[Any] | DeviceArray) -> NDArray[Any]:

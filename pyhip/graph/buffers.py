@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pyhip.errors import ArgumentTypeError, ArgumentValueError
+from pyhip.errors import ArgumentTypeError, ArgumentValueError, Error
 from pyhip.graph.layout import memory_order
 from pyhip.graph.record import naming, require
 from pyhip.graph.tensor import INTEGER_TYPES, Tensor
 from pyhip.graph.validation import Schedule
 from pyhip.runtime.device import Device, host_device
 from pyhip.runtime.elements import dtype_name
-from pyhip.runtime.interop.borrowing import as_span
+from pyhip.runtime.interop.borrowing import as_span, borrow
 from pyhip.runtime.span import Span
 
 _ARRAY_PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
@@ -48,27 +48,37 @@ def checked_spans(schedule: Schedule, buffers: Any, device: Device, is_device_me
     return spans
 
 
-def fingerprint(buffers: Any) -> list[object] | None:
-    """All that the checks look at, if that is quick to tell: for our arrays, NumPy's, and addresses."""
-    if not isinstance(buffers, dict):
-        return None
+def fingerprint(buffers: Any) -> tuple[list[object] | None, list[Span]]:
+    """All that the checks look at, if that is quick to tell, and the spans that keep those addresses valid.
+
+    Other libraries' arrays are then ready for work on pyhip's streams.
+    """
     facts: list[object] = []
+    spans: list[Span] = []
+    if not isinstance(buffers, dict):
+        return None, spans
     for uid, given in buffers.items():
-        if isinstance(given, Span) and not given.closed:
-            facts.append((uid, given.device, given.ptr, given.shape, given.strides, given.dtype, given.readonly))
+        if type(given) is int:
+            facts.append((uid, given))
         elif type(given) is np.ndarray:
             facts.append((uid, given.__array_interface__["data"], given.shape, given.strides, given.dtype))
-        elif type(given) is int:
-            facts.append((uid, given))
         else:
-            return None
-    return facts
+            try:
+                span = given if isinstance(given, Span) else (loan := borrow(given)) and loan.ready_span()
+                if span is None:
+                    return None, spans
+                facts.append(
+                    (uid, type(given), span.device, span.ptr, span.shape, span.strides, span.dtype, span.readonly)
+                )
+            except Error:  # The checks will say which tensor it is.
+                return None, spans
+            spans.append(span)
+    return facts, spans
 
 
-def device_of(array: Any) -> Device | None:
+def device_of(array: Any, span: Span) -> Device | None:
     """The device of a device array, even if that is the CPU standing in for a GPU. A host array has none."""
-    device = as_span(array).device
-    return device if isinstance(array, Span) or not device.driver.shares_host_memory else None
+    return span.device if isinstance(array, Span) or not span.device.driver.shares_host_memory else None
 
 
 def _host_scalar(tensor: Tensor, given: Any) -> Span:
@@ -104,7 +114,7 @@ def _array(given: Any, device: Device, is_device_memory: bool) -> Span:
     if isinstance(given, np.ndarray) and not given.dtype.isnative:
         raise ArgumentTypeError("its array has the other byte order; convert it with astype()")
     array = as_span(given)
-    on_device = device_of(given) is not None
+    on_device = device_of(given, array) is not None
     if on_device and not is_device_memory:
         raise ArgumentTypeError("it must be in host memory, but is a device array; copy it with to_numpy()")
     if is_device_memory and not on_device:

@@ -40,7 +40,7 @@ class Executor:
         self.device, self.requires_device_memory = device, requires_device_memory
         self._plans: OrderedDict[bytes, Plan] = OrderedDict()
         self._planning = Lock()
-        self._last_call: _Call | None = None
+        self._last_calls: dict[int, _Call] = {}  # By the graph's id, which the entry keeps from being reused.
 
     def execute(self, graph: Graph | bytes, buffers: Mapping[int, Any], *, stream: Stream | None = None) -> None:
         """Write the graph's outputs into their buffers, and return when they are complete.
@@ -53,8 +53,8 @@ class Executor:
         if not isinstance(graph, Graph):
             raise ArgumentTypeError(f"execute takes a Graph or its bytes, not {type(graph).__name__}; see Graph.load")
         # A repeated call needs no new checks. They would take longer than a small graph does.
-        last, identity = self._last_call, fingerprint(buffers)
-        if last and graph is last.graph and identity == last.fingerprint and stream is None:
+        last, (identity, _held) = self._last_calls.get(id(graph)), fingerprint(buffers)
+        if last and identity == last.fingerprint and stream is None:
             last.plan.run(last.addresses)
             return
         spans = checked_spans(graph.schedule, buffers, self.device, self.requires_device_memory)
@@ -64,7 +64,9 @@ class Executor:
                     spans[uid] = to_device(span, device=self.device)
             plan, addresses = self.plan(graph), {uid: span.ptr for uid, span in spans.items()}
             if identity and not any(tensor.is_host_scalar for tensor in graph.inputs):
-                self._last_call = _Call(graph, identity, plan, addresses)
+                if len(self._last_calls) >= _CACHED_PLANS:
+                    self._last_calls.clear()
+                self._last_calls[id(graph)] = _Call(graph, identity, plan, addresses)
             plan.run(addresses)
 
     def plan(self, graph: Graph) -> Plan:

@@ -64,7 +64,7 @@ class Plan:
         self._constants: list[DeviceArray] = []
         self._reserved: dict[int, tuple[int, int]] = {}  # The start and end in the arena of each buffer in use.
         self._steps: list[Callable[[Addresses], Action]] = []
-        self._bound: tuple[Addresses, list[Action]] = ((), [])
+        self._bound: tuple[object, list[Action]] = (None, [])
 
     def view(self, uid: int) -> View:
         """One of the graph's tensors."""
@@ -161,17 +161,20 @@ class Plan:
 
     def run(self, given: Mapping[Any, int]) -> None:
         """Run on the caller's buffers, whose addresses are `given` by uid, and wait for the end."""
-        arena = self.device.pool.allocate(self.arena_bytes)  # It goes back to the pool when this method ends.
-        addresses = [given.get(uid, start + arena.ptr * inside) for start, inside, uid in self._places]
+        # The arena goes back to the pool when this method ends.
+        arena = self.device.pool.allocate(self.arena_bytes) if self.arena_bytes else None
+        arena_start = arena.ptr if arena else 0
         bound_to, actions = self._bound
-        if addresses != bound_to:
+        if (given, arena_start) != bound_to:
+            addresses = [given.get(uid, start + arena_start * inside) for start, inside, uid in self._places]
             actions = [bind(addresses) for bind in self._steps]
-            self._bound = addresses, actions
+            self._bound = (dict(given), arena_start), actions
         try:
             for action in actions:
                 action()
         finally:
             wait_for_stream(self.device, None)
+        self.device.raise_reported_failure()
 
 
 def _address(view: View, addresses: Addresses) -> int:

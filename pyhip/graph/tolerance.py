@@ -32,7 +32,13 @@ def magnitude_of(expected: NDArray[Any], terms: int) -> float:
     sizes = np.abs(expected[np.isfinite(expected)])
     if not sizes.size:
         return 0.0
-    return float(sizes.max() / 2 if terms > 1 else np.quantile(sizes, 0.5, method="lower", overwrite_input=True))
+    if terms > 1:
+        return magnitude_of_sums(sizes.max())
+    return float(np.quantile(sizes, 0.5, method="lower", overwrite_input=True))
+
+
+def magnitude_of_sums(peak: float) -> float:
+    return abs(float(peak)) / 2
 
 
 def tolerance_for_output(

@@ -5,7 +5,7 @@ import functools
 import numbers
 import re
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ _NUMBER_CLASSES = {
 }
 
 
-class DeviceObject(ABC):
+class DeviceObject:  # As an ABC it would slow the check of every other argument.
     """A C++ object in device memory, which a kernel takes by pointer. It judges for itself which parameters it fits."""
 
     # Both as in `Span`, so that a launch treats the two alike. The tag stands for the type and device, until close().

@@ -1,5 +1,8 @@
 """Arrays in device memory."""
 
+import functools
+import math
+from collections.abc import Callable
 from numbers import Number
 from typing import Any, NoReturn
 
@@ -70,10 +73,9 @@ class DeviceArray(Span):
 
     def fill(self, value: object, *, stream: StreamLike = None) -> None:
         self._refuse_if_readonly()
-        element = _converted(value, self.dtype)
-        if element.ndim:
-            raise ArgumentValueError(f"fill takes one value, not an array of shape {element.shape}. Use copy_from.")
-        fill_on_device(self, element.tobytes(), stream)
+        # The two zeros are equal as keys, though their bits differ.
+        is_key = type(value) is int or (type(value) is float and (value or math.copysign(1, value) > 0))
+        fill_on_device(self, (_remembered_element if is_key else _element)(value, self.dtype), stream)
 
     def __setitem__(self, index: Any, value: Span | ArrayLike) -> None:
         if np.isscalar(value):
@@ -141,8 +143,18 @@ def _source_array(source: Any) -> Span | NDArray[Any]:
     """As `as_span`, but it starts no CPU platform for a NumPy array."""
     if isinstance(source, Span):
         return source
-    loan = borrow(source)
+    loan = None if type(source) is np.ndarray else borrow(source)
     return loan.ready_span() if loan else host_array(source)
+
+
+def _element(value: object, dtype: DType) -> bytes:
+    element = _converted(value, dtype)
+    if element.ndim:
+        raise ArgumentValueError(f"fill takes one value, not an array of shape {element.shape}. Use copy_from.")
+    return element.tobytes()
+
+
+_remembered_element: Callable[[Any, DType], bytes] = functools.lru_cache(maxsize=64, typed=True)(_element)
 
 
 def _converted(values: Any, dtype: DType) -> NDArray[Any]:

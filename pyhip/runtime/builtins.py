@@ -1,26 +1,24 @@
 """Loads pyhip's own kernels, and launches those that stream through memory."""
 
-import collections
 import ctypes
 import functools
-import struct
+import re
 import threading
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pyhip.errors import FormatError
+from pyhip.runtime import cuts, records
 from pyhip.runtime.device import Device
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
-from pyhip.runtime.layout import Piece, Tiling, plan_walk
 from pyhip.runtime.native import NATIVE, SOURCES, built
-from pyhip.runtime.pinned import pinned_empty
-from pyhip.runtime.shapes import Shape
+from pyhip.runtime.shapes import ceil_div
 from pyhip.runtime.stream import StreamLike, resolve_stream, wait_for_stream
+from pyhip.runtime.walk import Space
 
-_RESULT_BUFFER_BYTES = 2**18
+_WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
+_ROUNDS_OF_WRITERS = 64
 _images: dict[tuple[Device, str], Image] = {}
 _loading = threading.Lock()
 
@@ -61,60 +59,77 @@ def builtin_text(device: Device, file: str, name: str) -> str:
     return text.value.decode()
 
 
+class Pass(NamedTuple):
+    """One launch of a streaming kernel."""
+
+    blocks: int
+    walk: bytes
+
+
 class StreamingKernel:
     """A built-in kernel that walks its operands as hipkern/walk.h does, with any number of blocks."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.device, self._launch, self.threads = kernel.device, kernel.launch, kernel.max_block_size
+        walks = (_WALK_TYPE.fullmatch(parameter.type_name) for parameter in kernel.parameters)
+        self.run_length = max((int(walk[1]) for walk in walks if walk), default=1)
         self._max_blocks = kernel.resident_blocks(self.threads)
         self._block_bytes = 32 * self.threads
         if self.threads == 1:
             # A block is one core's chunk. It must be worth waking a core for, and spare chunks even out the load.
             self._block_bytes, self._max_blocks = 2**18, 8 * self._max_blocks
+        self._idle_buffers = records.idle_buffers(self.device)
+        self._is_asynchronous = self.device.driver.asynchronous
 
-    def plan(self, shape: Shape, *operand_strides: Shape, arrays: int, run_length: int) -> tuple[Piece, ...]:
-        """The walk that suits the device. The first `arrays` operands are memory; a GPU takes `run_length` at once."""
-        if self.threads == 1:  # Finding a run costs a core as much as a few dozen elements do.
-            return plan_walk(shape, *operand_strides, min_row=16, tiling=Tiling(64, arrays))
-        return plan_walk(shape, *operand_strides, tiling=Tiling(run_length, arrays))
+    def plan(self, space: Space, arrays: Sequence[cuts.Memory], element_bytes: int) -> list[Pass]:
+        """The launches that suit the device. An element costs about as much as `element_bytes` of memory traffic."""
+        if not space.size:
+            return []
+        if self.threads == 1:
+            pieces = space.pieces(cuts.for_cores(space, self.run_length, arrays))
+            return [Pass(self.blocks_for(piece.size * element_bytes), piece.walk) for piece in pieces]
+        # A small job ends soonest if all threads of its block have a part in it.
+        length, writes = min(self.run_length, ceil_div(space.size, self.threads)), arrays[0].is_written
+        most, pieces = self._most_blocks(writes), space.pieces(cuts.for_waves(space, length, arrays))
+        return [Pass(min(most, ceil_div(piece.runs, self.threads)), piece.walk) for piece in pieces]
 
-    def blocks_for(self, nbytes: int) -> int:
-        return min(self._max_blocks, -(-nbytes // self._block_bytes)) or 1
+    def blocks_for(self, nbytes: int, writes: bool = False) -> int:
+        return min(self._most_blocks(writes), ceil_div(nbytes, self._block_bytes)) or 1
 
-    def launch(self, nbytes: int, *arguments: object, stream: StreamLike) -> int:
-        """Launches as many blocks as `nbytes` of work deserve, and returns their number."""
-        blocks = self.blocks_for(nbytes)
+    def _most_blocks(self, writes: bool) -> int:
+        # A GPU's blocks stay closer together in memory if they start one after another than if a few of them loop.
+        return self._max_blocks * (_ROUNDS_OF_WRITERS if writes and self.threads > 1 else 1)
+
+    def launch(self, nbytes: int, *arguments: object, stream: StreamLike) -> None:
+        self.run(self.blocks_for(nbytes), *arguments, stream=stream)
+
+    def run(self, blocks: int, *arguments: object, stream: StreamLike) -> None:
         if stream is not None:
             resolve_stream(self.device, stream)  # Its error should not name a kernel that the caller never saw.
         self._launch(blocks, self.threads, *arguments, stream=stream)
-        return blocks
 
-    def collect(self, nbytes: int, record: struct.Struct, *arguments: object, stream: StreamLike) -> bytes:
-        """Runs a kernel whose first parameter takes one record from each block, and returns those records.
-
-        The blocks write straight to host memory. That spares a copy, and leaves no counter on the device to reset.
-        """
-        idle = _idle_result_buffers(self.device)
+    def collect(self, blocks: int, record_bytes: int, *arguments: object, stream: StreamLike) -> bytes:
+        """Runs a kernel whose first parameter takes one record from each block, and returns those records."""
         try:
-            buffer, pointer = idle.pop()
+            buffer = self._idle_buffers.pop()
         except IndexError:
-            buffer = pinned_empty(_RESULT_BUFFER_BYTES, np.uint8, device=self.device)
-            pointer = ctypes.c_void_p(buffer.ctypes.data)
-        most_bytes = _RESULT_BUFFER_BYTES // record.size * self._block_bytes
-        blocks = self.launch(min(nbytes, most_bytes), pointer, *arguments, stream=stream)
-        wait_for_stream(self.device, stream)
-        records = buffer[: blocks * record.size].tobytes()
-        idle.append((buffer, pointer))
+            buffer = records.RecordBuffer(self.device)
+        if is_brief := blocks == 1 and self._is_asynchronous:
+            buffer.clear(record_bytes)
+        else:
+            blocks = min(blocks, records.BUFFER_BYTES // record_bytes)
+        self.run(blocks, buffer.pointer, *arguments, stream=stream)
+        found = buffer.watch(record_bytes) if is_brief else None
+        if found is None:
+            if self._is_asynchronous:
+                wait_for_stream(self.device, stream)
+            found = buffer.memory[: blocks * record_bytes].tobytes()
+        self._idle_buffers.append(buffer)
         self.device.raise_reported_failure()
-        return records
+        return found
 
 
 @functools.cache
 def streaming_kernel(device: Device, file: str, name: str) -> StreamingKernel:
     return StreamingKernel(builtin_kernel(device, file, name))
-
-
-@functools.cache
-def _idle_result_buffers(device: Device) -> collections.deque[tuple[NDArray[Any], ctypes.c_void_p]]:
-    return collections.deque()

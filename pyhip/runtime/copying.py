@@ -4,62 +4,70 @@ import functools
 from ctypes import c_void_p
 from typing import TypeVar
 
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
+import numpy as np
+
+from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
+from pyhip.runtime.cuts import VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
-from pyhip.runtime.layout import Piece
-from pyhip.runtime.shapes import Shape, alignment
+from pyhip.runtime.shapes import Shape
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
+from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)
-_RUN_BYTES = 32
-_WORD_ALIGNMENT = 8
-"""What the widest word, of 16 bytes, needs."""
 
 
-def _word_size(itemsize: int, address_bits: int, shape: Shape, *all_strides: Shape) -> int:
-    """The widest word that the elements can be moved in."""
-    aligned = min(alignment(address_bits, shape, strides) for strides in all_strides)
-    return min(itemsize & -itemsize, 16 if aligned >= _WORD_ALIGNMENT else aligned)
+def _in_words(of_bytes: Space, misalignments: Shape) -> tuple[Space, int]:
+    """The same bytes in the widest words that suit all operands. A word may hold several elements, or part of one."""
+    row, *outer = of_bytes.axes
+    if set(row.steps) != {1}:
+        return of_bytes, 1
+    bits = VECTOR_BYTES | row.size
+    for k, misalignment in enumerate(misalignments):
+        for place in (of_bytes.starts[k] + misalignment, *(axis.steps[k] for axis in outer)):
+            bits |= place
+    word = bits & -bits
+    words = [] if row.size == word and outer else [Axis(row.size // word, (word,) * len(misalignments))]
+    return of_bytes._replace(axes=(*words, *outer)), word
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan(
-    device: Device, job: str, itemsize: int, address_bits: int, shape: Shape, *all_strides: Shape
-) -> tuple[StreamingKernel, int, tuple[Piece, ...]]:
-    """The kernel, its word, and a walk over every word of every element."""
-    word = _word_size(itemsize, address_bits, shape, *all_strides)
-    kernel, of_words = streaming_kernel(device, "copy", f"{job}_{word}"), [(*strides, word) for strides in all_strides]
-    return (
-        kernel,
-        word,
-        kernel.plan((*shape, itemsize // word), *of_words, arrays=len(of_words), run_length=_RUN_BYTES // word),
-    )
+    device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape
+) -> tuple[StreamingKernel, int, list[Pass]]:
+    """The kernel, its word, and its launches. The first operand is the target."""
+    of_bytes = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides])
+    space, word = _in_words(of_bytes, misalignments)
+    kernel = streaming_kernel(device, "copy", f"{job}_{word}")
+    arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
+    return kernel, word, kernel.plan(space, arrays, word)
 
 
 def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
     """The two have the same shape and type, and do not overlap. The target's device can reach both."""
     to, start = target.ptr, source.ptr
-    form = target.dtype.itemsize, (to | start) % _WORD_ALIGNMENT, target.shape, target.strides, source.strides
-    kernel, word, pieces = _plan(target.device, "copy", *form)
-    for (target_offset, source_offset), layout, size in pieces:
-        kernel.launch(size * word, c_void_p(to + target_offset), c_void_p(start + source_offset), layout, stream=stream)
+    misalignments = to % VECTOR_BYTES, start % VECTOR_BYTES
+    kernel, _, passes = _plan(
+        target.device, "copy", target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides
+    )
+    for blocks, walk in passes:
+        kernel.run(blocks, c_void_p(to), c_void_p(start), walk, stream=stream)
 
 
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
-    ptr = target.ptr
-    form = ptr % _WORD_ALIGNMENT, target.shape, target.strides
-    kernel, word, pieces = _plan(target.device, "fill", len(element), *form)
-    starts = range(0, len(element), word)
-    if element == element[:word] * len(starts):
-        starts = range(1)
-    else:  # Each word of the element is then filled as an array of its own.
-        pieces = _plan(target.device, "fill", word, *form)[2]
-    for start in starts:
-        for (offset,), layout, size in pieces:
-            kernel.launch(
-                size * word, c_void_p(ptr + start + offset), element[start : start + word], layout, stream=stream
-            )
+    ptr, itemsize = target.ptr, len(element)
+    kernel, word, passes = _plan(target.device, "fill", itemsize, (ptr % VECTOR_BYTES,), target.shape, target.strides)
+    repeated = element * word
+    pattern = repeated[:word]
+    if repeated == pattern * itemsize:
+        for blocks, walk in passes:
+            kernel.run(blocks, c_void_p(ptr), pattern, walk, stream=stream)
+        return
+    # The words of the element differ, so each is filled as an array of its own.
+    word = min(word, itemsize & -itemsize)
+    for start in range(0, itemsize, word):
+        words = target.restrided(start, target.shape, target.strides, np.dtype(f"V{word}"))
+        fill_on_device(words, element[start : start + word], stream)
 
 
 def contiguous_copy(source: _AnySpan, stream: StreamLike) -> _AnySpan:

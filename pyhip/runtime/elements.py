@@ -21,7 +21,7 @@ Storage = IntEnum("Storage", "BOOL I8 U8 I16 U16 I32 U32 I64 U64 F8 F16 BF16 F32
 Specials = IntEnum("Specials", "IEEE TOP_CODE_IS_NAN MINUS_ZERO_IS_NAN EXPONENT_ONLY", start=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ElementType:
     name: str
     """NumPy's name for it, or that of ml_dtypes."""

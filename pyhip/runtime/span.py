@@ -1,6 +1,7 @@
 """Typed, strided memory on a device: all that a launch needs to know of an array."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -26,6 +27,13 @@ from pyhip.runtime.shapes import Shape, ShapeLike
 
 _Self = TypeVar("_Self", bound="Span")
 _launch_tags: dict[tuple[Device, DType, bool], object] = {}
+
+
+@functools.lru_cache(maxsize=1024)
+def _launch_tag(device: Device, dtype: DType, readonly: bool, shape: Shape, strides: Shape) -> object:
+    if shapes.is_contiguous(shape, strides, dtype.itemsize):
+        return _launch_tags.setdefault((device, dtype, readonly), object())
+    return None
 
 
 class Span:
@@ -58,10 +66,7 @@ class Span:
         self.shape, self.strides, self.dtype, self.readonly = shape, strides, dtype, readonly
         # One object for each device, type and mutability, and None unless the span is open and contiguous.
         # A launch that has accepted a tag once needs no other check.
-        self.launch_tag: object = None
-        if shapes.is_contiguous(shape, strides, dtype.itemsize):
-            key = device, dtype, readonly
-            self.launch_tag = _launch_tags.get(key) or _launch_tags.setdefault(key, object())
+        self.launch_tag = _launch_tag(device, dtype, readonly, shape, strides)
 
     @classmethod
     def allocate(cls: type[_Self], device: Device, shape: Shape, dtype: DType) -> _Self:

@@ -54,7 +54,7 @@ def to_host(source: Span, stream: StreamLike) -> NDArray[Any]:
 def _move(direction: str, span: Span, host: NDArray[Any], stream: StreamLike) -> None:
     device, handle = span.device, stream_handle(span.device, stream)
     addresses = span.ptr, host.ctypes.data
-    target, source = addresses if direction == "upload" else reversed(addresses)
+    target, source = addresses if direction == "upload" else addresses[::-1]
     if host.nbytes >= _MIN_STAGED_BYTES and not is_pinned(host):
         from pyhip.runtime.staging import staging_of  # Its thread pool takes longer to import than all of pyhip.
 

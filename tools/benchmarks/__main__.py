@@ -7,7 +7,9 @@ import pyhip
 from tools import benchmarks
 from tools.benchmarks.harness import Table
 
-JOBS = [job.name for job in pkgutil.iter_modules(benchmarks.__path__) if job.name not in ("__main__", "harness")]
+JOBS = [
+    job.name for job in pkgutil.iter_modules(benchmarks.__path__) if job.name not in ("__main__", "harness", "survey")
+]
 
 
 def main(jobs: list[str]) -> int:

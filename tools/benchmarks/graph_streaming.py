@@ -1,11 +1,13 @@
 """The graph operations that stream through memory, against PyTorch in float64 with its conversions included."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyhip
 from pyhip.graph import GraphBuilder, Tensor, create_executor, ops
+from pyhip.graph.layout import dense_strides
 from tools.benchmarks.harness import Table, on_gpu, peer, wall_seconds
 
 
@@ -16,7 +18,7 @@ class Job(NamedTuple):
     build: Callable[..., object]  # Takes a builder and its inputs.
     in_torch: Callable[..., Any]  # Takes the inputs as float64.
     target: float | None = 2
-    channels_last: bool = False
+    orders: tuple[tuple[int, ...] | None, ...] = ()  # The first inputs' axes, from the outermost in memory on.
 
 
 def chain(step: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
@@ -67,7 +69,7 @@ def normalisations(torch: Any, rows: int, batch: int) -> Iterator[Job]:
             [image, channel, channel],
             lambda b, x, scale, bias: b.add(ops.BatchnormAttributes, x=x, scale=scale, bias=bias, epsilon=1e-5),
             lambda x, scale, bias: functional.batch_norm(x, None, None, scale.flatten(), bias.flatten(), True),
-            channels_last=layout == "NHWC",
+            orders=((0, 2, 3, 1),) if layout == "NHWC" else (),
         )
     yield Job(
         "batchnorm gradient NCHW",
@@ -122,30 +124,46 @@ def others(torch: Any, rows: int, batch: int) -> Iterator[Job]:
     )
 
 
-def measure(table: Table, torch: Any, job: Job, bandwidth: float) -> None:
+class Race(NamedTuple):
+    ours: Callable[[], object]
+    theirs: Callable[[], object]
+    nbytes: int
+    first_s: float
+
+
+def prepare(torch: Any, job: Job) -> Race:
+    """Runs both ways once, and checks that they agree."""
     builder, place = GraphBuilder(dtype=job.dtype), "cuda" if on_gpu() else "cpu"
-    inputs = [builder.input(shape, channels_last=job.channels_last) for shape in job.shapes]
+    layouts = itertools.zip_longest(job.shapes, job.orders)
+    inputs = [builder.input(shape, strides=dense_strides(shape, order)) for shape, order in layouts]
     job.build(builder, *inputs)
     graph, executor = builder.build(), create_executor("gpu" if on_gpu() else "cpu")
 
     def allocate(tensor: Tensor) -> Any:
         dtype = getattr(torch, tensor.element.name)
-        return torch.empty_strided(tensor.dims, tensor.strides, dtype=dtype, device=place).normal_()
+        array = torch.empty_strided(tensor.dims, tensor.strides, dtype=dtype, device=place)
+        return array.normal_() if dtype.is_floating_point else array.random_(2)
 
     arrays = {tensor.uid: allocate(tensor) for tensor in (*graph.inputs, *graph.outputs)}
     buffers = {uid: array.data_ptr() for uid, array in arrays.items()}
-    ours = arrays[graph.outputs[0].uid]
+    ours, operands = arrays[graph.outputs[0].uid], [arrays[tensor.uid] for tensor in inputs]
 
     def theirs() -> Any:
-        return job.in_torch(*(arrays[tensor.uid].double() for tensor in inputs)).to(ours.dtype)
+        return job.in_torch(*(array.double() for array in operands)).to(ours.dtype)
 
     pyhip.synchronize()
     start = time.perf_counter()
     executor.execute(graph, buffers)
     first_s = time.perf_counter() - start
     torch.testing.assert_close(ours, theirs())
-    seconds = wall_seconds({"ours": lambda: executor.execute(graph, buffers), "torch": theirs}, calls=1 + 4 * on_gpu())
-    rate = sum(array.nbytes for array in arrays.values()) / seconds["ours"]
+    nbytes = sum(array.nbytes for array in arrays.values())
+    return Race(lambda _kept_alive=arrays: executor.execute(graph, buffers), theirs, nbytes, first_s)
+
+
+def measure(table: Table, torch: Any, job: Job, bandwidth: float) -> None:
+    ours, theirs, nbytes, first_s = prepare(torch, job)
+    seconds = wall_seconds({"ours": ours, "torch": theirs}, calls=1 + 4 * on_gpu())
+    rate = nbytes / seconds["ours"]
     # Where PyTorch converts nothing it runs at the memory's speed, and the target is 80 % of that instead.
     target = job.target if on_gpu() and rate < 0.8 * bandwidth else None
     table.row(f"{job.title}, {job.dtype}", "ms", seconds["ours"] * 1e3, "torch", seconds["torch"] * 1e3, target)

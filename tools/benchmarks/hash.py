@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,10 +12,11 @@ import pyhip
 from pyhip.runtime.builtins import StreamingKernel
 from pyhip.runtime.compilers.build import compile_builtin, toolchain_for
 from pyhip.runtime.compilers.source import Source
+from pyhip.runtime.cuts import Memory
 from pyhip.runtime.device import host_device
 from pyhip.runtime.image import Image
-from pyhip.runtime.layout import plan_walk
 from pyhip.runtime.native import SOURCES
+from pyhip.runtime.walk import Space
 from pyhip.timing.copies import pull_into_cache
 from tools.benchmarks.harness import Table, on_gpu, peer, random_bits, wall_seconds
 
@@ -69,9 +69,9 @@ def hash_with_vectors_of(bits: int, values: np.ndarray) -> functools.partial:
     source = Source.of(SOURCES / "hash.hip", {"HIPKERN_MAX_VECTOR_BITS": bits})
     image = Image(device, compile_builtin(toolchain_for(device), source))
     kernel = StreamingKernel(pyhip.Kernel(image, image.code.kernels["hash_complex_4"]))
-    ((_, layout, _),) = plan_walk(values.shape, values.strides, (1,))
+    ((blocks, walk),) = kernel.plan(Space.of(values.shape, (values.strides, (1,))), [Memory(8)], 8)
     pointer = ctypes.c_void_p(values.ctypes.data)
-    return functools.partial(kernel.collect, values.nbytes, struct.Struct("2Q"), pointer, 0, layout, stream=None)
+    return functools.partial(kernel.collect, blocks, 16, pointer, walk, stream=None)
 
 
 def on_host(table: Table) -> None:

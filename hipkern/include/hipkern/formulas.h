@@ -63,11 +63,11 @@
   REAL(tanh_bwd, 2, a * 4 * sigmoid_slope(2 * b))                           \
   REAL(tanh_fwd, 1, tanh(a))                                                \
   /* Normalisation. */                                                      \
-  REAL(inverse_deviation, 2, 1 / sqrt(a + b))                               \
+  REAL(inverse_deviation, 2, inverse_deviation(a, b))                       \
   REAL(scaled_product, 2, a * b * s0)                                       \
   REAL(running_average, 3, (1 - c) * a + c * b * s0)                        \
-  REAL(normalise, 5, standardised(a, b, c) * d + e)                         \
-  REAL(normalise_bwd, 7, e * (a * b - f - standardised(c, d, e) * g))       \
+  REAL(normalise, 5, normalised(standardised(a, b, c), d, e))               \
+  REAL(normalise_bwd, 7, input_gradient(a * b, standardised(c, d, e), e, f, g)) \
   /* Block scaling. */                                                      \
   REAL(block_scale, 2, smaller(round_up(a / b, s0, s1), s2))                \
   REAL(quantize, 2, b == 0 ? 0 : clamp(a / b, s0, s1))                      \
@@ -75,8 +75,13 @@
 
 namespace hipkern {
 
-HIPKERN_DEVICE double standardised(double x, double mean, double inverse_deviation) {
-  return (x - mean) * inverse_deviation;
+HIPKERN_DEVICE double inverse_deviation(double variance, double epsilon) { return 1 / sqrt(variance + epsilon); }
+HIPKERN_DEVICE double standardised(double x, double mean, double inverse) { return (x - mean) * inverse; }
+HIPKERN_DEVICE double normalised(double x_hat, double scale, double bias) { return x_hat * scale + bias; }
+
+// Of a normalisation, where `g` is the incoming gradient times the scale.
+HIPKERN_DEVICE double input_gradient(double g, double x_hat, double inverse, double mean_g, double mean_g_x_hat) {
+  return inverse * (g - mean_g - x_hat * mean_g_x_hat);
 }
 
 // A slope of 0 gives 0 even for an infinite value.
@@ -152,8 +157,8 @@ struct Sweep {
 
 // Brings `values` up to date with the run at `offsets`. The first input's are always loaded, since results replace them.
 template <class T, int Inputs, int Length>
-HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64 (*strides)[kMaxRank],
-                                const i64* offsets, int count, Sweep sweep, T (&values)[Inputs][Length]) {
+HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
+                                Sweep sweep, T (&values)[Inputs][Length]) {
 #ifdef HIPKERN_CPU
 #pragma GCC unroll 1  // The values lie in memory there, so one copy of the loads serves all inputs.
 #endif
@@ -162,7 +167,7 @@ HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64 
     if (k > 0 && !sweep.is_first && sweep.steps[k] == 0) continue;
     const char* address = expression.inputs[k].address + offsets[k];
     const ElementType type = unhoisted(expression.inputs[k].type);
-    const i64 stride = unhoisted(strides[k][0]);
+    const i64 stride = unhoisted(strides[k]);
     if (kIsReal<T> && k > 0 && stride == 0 && type.storage == Storage::kF64) {
       // Statistics come this way, and skip the switch.
       const T statistic = convert<T>(*reinterpret_cast<const double*>(address));

@@ -121,6 +121,26 @@ HIPKERN_DEVICE u32 max_nearby(u32 value) {
 #endif
 }
 
+// The `value` of the lane whose number differs from this one's by the bits of `mask`, which is below 32.
+HIPKERN_DEVICE u32 swap_in_wave(u32 value, u32 mask) {
+#if defined(HIPKERN_AMD)
+  return __builtin_amdgcn_ds_bpermute((thread_id() ^ mask) * 4, value);  // It takes the lane modulo the wave's size.
+#elif defined(HIPKERN_NVIDIA)
+  return __shfl_xor_sync(~0u, value, mask);
+#else
+  return __shfl_xor(value, mask);
+#endif
+}
+
+// The upper half of the full product.
+HIPKERN_DEVICE u64 high_product(u64 a, u64 b) {
+#ifdef HIPKERN_NVIDIA
+  return __umul64hi(a, b);
+#else
+  return (unsigned __int128)a * b >> 64;
+#endif
+}
+
 // Returns its argument, and keeps what is derived from it inside the enclosing loop or branch. Hoisted out, the
 // conditions of a long switch fill the registers. With `Uniform`, the value must be equal in all lanes.
 template <bool Uniform = true, class T>

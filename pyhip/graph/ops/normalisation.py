@@ -9,12 +9,14 @@ from typing import Any, ClassVar, NamedTuple
 from pyhip.flatbuffer import Enumeration
 from pyhip.graph.elementwise import Fold, map_into, reduce_into
 from pyhip.graph.layout import Dims
+from pyhip.graph.normalising import normalise_groups, suits_one_launch
 from pyhip.graph.operation import Operation, Tensors, reads, require_dims, require_dims_but_for_ones
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
 
 _ROLES_LIKE_X = ("x", "y", "dx", "dy")
 _PARAMETER_ROLES = ("scale", "bias", "dscale", "dbias")
+_SYNONYMS = {"inv_rms": "inv_variance"}
 _EPSILON_WHERE_NO_FIELD_GIVES_IT = 1e-5
 
 
@@ -79,13 +81,25 @@ class Normalisation(Operation):
 
     def plan(self, plan: Plan) -> None:
         dims = self._dims_by_role(plan.tensors)
-        given = {role: plan.view(uid).with_ones(dims[role]) for role, uid in self.inputs().items()}
-        wanted = {role: plan.view(uid).with_ones(dims[role]) for role, uid in self.outputs().items()}
-        known = {**given, **self._statistics(plan, given)}
-        if "y" in wanted:
-            self._plan_forward(plan, known, wanted)
+        given, wanted = (
+            {_SYNONYMS.get(role, role): plan.view(uid).with_ones(dims[role]) for role, uid in uids.items()}
+            for uids in (self.inputs(), self.outputs())
+        )
+        axes = self.axes(plan.tensors)
+        if axes.statistic != axes.parameter and suits_one_launch(plan, given["x"], axes.statistic):
+            self._plan_by_groups(plan, given, wanted)
+        elif "y" in wanted:
+            self._plan_forward(plan, {**given, **self._statistics(plan, given)}, wanted)
         else:
-            self._plan_backward(plan, known, wanted)
+            self._plan_backward(plan, {**given, **self._statistics(plan, given)}, wanted)
+
+    def _plan_by_groups(self, plan: Plan, given: dict[str, View], wanted: dict[str, View]) -> None:
+        views, dims = {"bias": plan.constant(0.0), **given, **wanted}, self.axes(plan.tensors).statistic
+        if "dx" in wanted and "inv_variance" not in given:
+            views |= {role: plan.scratch(dims, order=given["x"].order) for role in ("mean", "inv_variance")}
+        normalise_groups(plan, views, dims, None if "inv_variance" in given else given["epsilon"], self.is_centred)
+        if "dx" in wanted:
+            self._plan_parameter_gradients(plan, {"mean": plan.constant(0.0), **views}, wanted)
 
     def _statistics(self, plan: Plan, given: dict[str, View]) -> dict[str, View]:
         """The mean and the inverse deviation, and the variance if they need it. What is not given is computed."""
@@ -94,7 +108,7 @@ class Normalisation(Operation):
         if mean is None:
             mean = plan.scratch(dims, order=x.order)
             reduce_into(plan, mean, Fold.ADD, "identity", x, mean=True)
-        if inverse := given.get("inv_variance") or given.get("inv_rms"):
+        if inverse := given.get("inv_variance"):
             return {"mean": mean, "inv_variance": inverse}
         variance = given.get("variance")
         if variance is None:
@@ -111,7 +125,7 @@ class Normalisation(Operation):
         mean, inverse = known["mean"], known["inv_variance"]
         bias = known.get("bias") or plan.constant(0.0)
         map_into(plan, wanted["y"], "normalise", known["x"], mean, inverse, known["scale"], bias)
-        for role, statistic in (("mean", mean), ("inv_variance", inverse), ("inv_rms", inverse)):
+        for role, statistic in (("mean", mean), ("inv_variance", inverse)):
             if role in wanted:
                 map_into(plan, wanted[role], "identity", statistic)
 
@@ -119,21 +133,27 @@ class Normalisation(Operation):
         """With g = dy·scale and x̂ = (x − mean)·inv_variance: dx = inv_variance·(g − mean(g) − x̂·mean(g·x̂))."""
         dy, scale, x, axes = known["dy"], known["scale"], known["x"], self.axes(plan.tensors)
         x_hat = (x, known["mean"], known["inv_variance"])
-        dscale, dbias = plan.scratch(axes.parameter, order=x.order), plan.scratch(axes.parameter, order=x.order)
-        reduce_into(plan, dscale, Fold.ADD, "times_standardised", dy, plan.constant(1.0), *x_hat)
-        map_into(plan, wanted["dscale"], "identity", dscale)
-        if "dbias" in wanted:
-            reduce_into(plan, dbias, Fold.ADD, "identity", dy)
-            map_into(plan, wanted["dbias"], "identity", dbias)
+        has_constant_scale = self.is_centred and axes.statistic == axes.parameter
+        sums = wanted
+        if has_constant_scale:  # The sums are then needed again, before they are rounded.
+            sums = {role: plan.scratch(axes.parameter, order=x.order) for role in ("dscale", "dbias")}
+        self._plan_parameter_gradients(plan, known, sums)
 
         mean_g = plan.scratch(axes.statistic, order=x.order) if self.is_centred else plan.constant(0.0)
         mean_g_x_hat = plan.scratch(axes.statistic, order=x.order)
-        if self.is_centred and axes.statistic == axes.parameter:
+        if has_constant_scale:
             # The scale is constant over each mean, so the sums above spare two more passes over x.
-            for mean, total in ((mean_g, dbias), (mean_g_x_hat, dscale)):
-                map_into(plan, mean, "scaled_product", total, scale, settings=[total.size / x.size])
+            for mean, role in ((mean_g, "dbias"), (mean_g_x_hat, "dscale")):
+                map_into(plan, wanted[role], "identity", sums[role])
+                map_into(plan, mean, "scaled_product", sums[role], scale, settings=[mean.size / x.size])
         else:
             reduce_into(plan, mean_g_x_hat, Fold.ADD, "times_standardised", dy, scale, *x_hat, mean=True)
             if self.is_centred:
                 reduce_into(plan, mean_g, Fold.ADD, "mul", dy, scale, mean=True)
         map_into(plan, wanted["dx"], "normalise_bwd", dy, scale, *x_hat, mean_g, mean_g_x_hat)
+
+    def _plan_parameter_gradients(self, plan: Plan, known: dict[str, View], sums: dict[str, View]) -> None:
+        dy, x_hat = known["dy"], (known["x"], known["mean"], known["inv_variance"])
+        reduce_into(plan, sums["dscale"], Fold.ADD, "times_standardised", dy, plan.constant(1.0), *x_hat)
+        if "dbias" in sums:
+            reduce_into(plan, sums["dbias"], Fold.ADD, "identity", dy)

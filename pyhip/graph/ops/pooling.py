@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import BOOL, Enumeration, slot
-from pyhip.graph.elementwise import are_integers, operand
+from pyhip.graph.elementwise import NO_OPERAND, are_integers, operand
 from pyhip.graph.layout import Dims
 from pyhip.graph.operation import (
     Operation,
@@ -30,12 +30,11 @@ from pyhip.graph.record import require
 from pyhip.graph.tensor import ELEMENTS, PER_AXIS, DataType, Tensor
 from pyhip.graph.view import View
 from pyhip.runtime.builtins import streaming_kernel
-from pyhip.runtime.layout import plan_walk
 from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.walk import Cut, Space
 
 _KERNEL_AXES = 3
-_WINDOW = struct.Struct("32qd2I")
-_NO_OPERAND = bytes(16)
+_WINDOW = struct.Struct("25qd2I")
 _RUN_OF_A_LONE_THREAD, _RUN_IN_A_BLOCK = 64, 4
 _BYTES_PER_RESULT = 16  # A result costs about as much as this much memory traffic.
 
@@ -115,7 +114,7 @@ class _Pooling(Operation):
         steps += [
             (0, 0, *(int(axis == own) for axis in range(spatial))) for own in range(spatial - _KERNEL_AXES, spatial)
         ]
-        (piece,) = plan_walk((batch, ceil_div(channels, run), *places), *steps)
+        (piece,) = Space.of((batch, ceil_div(channels, run), *places), steps).pieces(Cut(0, 1))
         window = _WINDOW.pack(
             *(size for sizes in (image.dims, pooled.dims, self.window, self.stride) for size in three(sizes, 1)),
             *three(self.pre_padding, 0),
@@ -123,14 +122,13 @@ class _Pooling(Operation):
             *three(indices.byte_strides, 0),
             *(view.byte_strides[1] for view in views),
             channels,
-            *piece.offsets,
             ELEMENTS.get(plan.task.compute_data_type, ELEMENTS[DataType.FLOAT]).lowest,
             self._pool(),
             run,
         )
-        operands = operand(target), operand(source), _NO_OPERAND if index is None else operand(indices)
+        operands = operand(target), operand(source), NO_OPERAND if index is None else operand(indices)
         blocks = kernel.blocks_for(_BYTES_PER_RESULT * target.size)
-        plan.launch(kernel.kernel, blocks, kernel.threads, *operands, window, piece.layout)
+        plan.launch(kernel.kernel, blocks, kernel.threads, *operands, window, piece.walk)
 
     def _pool(self) -> int:
         """The kernel's `Pool`."""

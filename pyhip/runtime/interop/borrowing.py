@@ -11,11 +11,12 @@ from pyhip.errors import ArgumentValueError, Error
 from pyhip.runtime.device import Device, device, host_device
 from pyhip.runtime.elements import DType, parse_dtype, refuse_foreign_byte_order, to_dtype
 from pyhip.runtime.interop import dlpack
-from pyhip.runtime.shapes import c_strides
+from pyhip.runtime.shapes import Shape, byte_range, c_strides
 from pyhip.runtime.span import Span, host_array
 from pyhip.runtime.stream import default_if_legacy, order_streams
 
 _HOST_TYPES = (dlpack.CPU, dlpack.CUDA_HOST, dlpack.ROCM_HOST)
+_NOT_FOREIGN = (Span, np.ndarray, np.generic)
 
 
 class Loan(NamedTuple):
@@ -26,8 +27,8 @@ class Loan(NamedTuple):
 
     def ready_span(self) -> Span:
         """Puts pyhip's streams behind the owner's."""
-        if self.current_stream:
-            order_streams(self.span.device, self.current_stream(), 0)
+        if self.current_stream and (stream := self.current_stream()):
+            order_streams(self.span.device, stream, 0)
         return self.span
 
     @property
@@ -37,7 +38,7 @@ class Loan(NamedTuple):
 
 def borrow(value: Any) -> Loan | None:
     """None if `value` is not a foreign array. NumPy's and pyhip's own are not."""
-    if isinstance(value, Span | np.ndarray | np.generic):
+    if isinstance(value, _NOT_FOREIGN):
         return None
     try:
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
@@ -61,7 +62,7 @@ def as_span(value: Any) -> Span:
     """
     if isinstance(value, Span):
         return value
-    loan = borrow(value)
+    loan = None if type(value) is np.ndarray else borrow(value)
     return loan.ready_span() if loan else Span.of_host(host_array(value))
 
 
@@ -76,9 +77,12 @@ def _gpu(ordinal: int | None, dlpack_type: int | None = None) -> Device:
     return found
 
 
-@functools.cache
-def _torch_dtype(dtype: object) -> DType:
-    return to_dtype(str(dtype).removeprefix("torch."))
+@functools.lru_cache(maxsize=1024)
+def _torch_form(torch_dtype: object, sizes: Shape, steps: Shape) -> tuple[Shape, Shape, DType, int]:
+    """The shape, the strides, the type, and how many bytes the elements reach."""
+    dtype, shape = to_dtype(str(torch_dtype).removeprefix("torch.")), tuple(sizes)
+    strides = tuple(step * dtype.itemsize for step in steps)
+    return shape, strides, dtype, byte_range(shape, strides, dtype.itemsize)[1]
 
 
 def _from_torch(torch: Any, tensor: Any) -> Loan:
@@ -87,20 +91,24 @@ def _from_torch(torch: Any, tensor: Any) -> Loan:
         raise ArgumentValueError(
             "the tensor's sign is not applied to its memory yet. Pass its resolve_conj().resolve_neg()."
         )
-    if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != torch.strided or tensor.is_quantized:
+    is_cuda = tensor.is_cuda
+    if not (is_cuda or tensor.is_cpu) or tensor.layout is not torch.strided or tensor.is_quantized:
         raise ArgumentValueError(
             f"pyhip takes dense tensors on a GPU or the CPU, not {tensor.type()} on {tensor.device}"
         )
-    where = _gpu(tensor.get_device()) if tensor.is_cuda else host_device()
-    dtype = _torch_dtype(tensor.dtype)
-    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    storage = tensor.untyped_storage()
-    span = Span(where, storage, tensor.data_ptr(), tuple(tensor.shape), strides, dtype)
-    if span.size and not (storage.data_ptr() and span.address_range[1] <= storage.data_ptr() + storage.nbytes()):
+    shape, strides, dtype, reach = _torch_form(tensor.dtype, tensor.shape, tensor.stride())
+    storage, ptr = tensor.untyped_storage(), tensor.data_ptr()
+    if reach and not ((start := storage.data_ptr()) and ptr + reach <= start + storage.nbytes()):
         raise ArgumentValueError("the tensor has no memory of its own: it is fake, wrapped or freed. Pass a real one.")
-    if tensor.is_cpu:
-        return Loan(span)
-    return Loan(span, functools.partial(torch._C._cuda_getCurrentRawStream, where.ordinal), stream_is_permanent=True)
+    if not is_cuda:
+        return Loan(Span(host_device(), storage, ptr, shape, strides, dtype))
+    where, current_stream = _torch_device(torch, tensor.get_device())
+    return Loan(Span(where, storage, ptr, shape, strides, dtype), current_stream, True)
+
+
+@functools.cache
+def _torch_device(torch: Any, ordinal: int) -> tuple[Device, Callable[[], int]]:
+    return _gpu(ordinal), functools.partial(torch._C._cuda_getCurrentRawStream, ordinal)
 
 
 def _array_interface(value: Any) -> Any:
@@ -153,24 +161,30 @@ def glance(array: Any, stream: int) -> tuple[object, int]:
     Arrays have equal tags if their types and devices are equal. The tag is None unless the array is contiguous and its
     owner works on that stream.
     """
-    reader = _GLANCES.get(type(array).__module__.partition(".")[0])
-    return reader(array, stream) if reader else (None, 0)
+    return _glance_for(type(array))(array, stream)  # type: ignore[arg-type]
 
 
-def _glance_at_torch(tensor: Any, stream: int) -> tuple[object, int]:
-    ordinal = tensor.get_device()
-    usual = tensor.is_cuda and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
-    usual = usual and tensor.untyped_storage().data_ptr()
-    if not usual or sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal) != stream:
-        return None, 0
-    return (tensor.dtype, ordinal), tensor.data_ptr()
+@functools.lru_cache(maxsize=64)
+def _glance_for(kind: type) -> Callable[[Any, int], tuple[object, int]]:
+    library = kind.__module__.partition(".")[0]
+    module: Any = sys.modules.get(library)
 
+    def at_torch(tensor: Any, stream: int) -> tuple[object, int]:
+        ordinal = tensor.get_device()
+        usual = tensor.is_cuda and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+        if (
+            not (usual and tensor.untyped_storage().data_ptr())
+            or module._C._cuda_getCurrentRawStream(ordinal) != stream
+        ):
+            return None, 0
+        return (tensor.dtype, ordinal), tensor.data_ptr()
 
-def _glance_at_cupy(array: Any, stream: int) -> tuple[object, int]:
-    memory = array.data
-    if not array.flags.c_contiguous or sys.modules["cupy"].cuda.get_current_stream(memory.device_id).ptr != stream:
-        return None, 0
-    return (type(array), array.dtype, memory.device_id), memory.ptr
+    def at_cupy(array: Any, stream: int) -> tuple[object, int]:
+        memory = array.data
+        ordinal = memory.device_id
+        # Its `flags` would make an object, which takes as long as all the rest.
+        if not array._c_contiguous or module.cuda.get_current_stream(ordinal).ptr != stream:
+            return None, 0
+        return (kind, array.dtype, ordinal), memory.ptr
 
-
-_GLANCES = {"torch": _glance_at_torch, "cupy": _glance_at_cupy}
+    return {"torch": at_torch, "cupy": at_cupy}.get(library, lambda *_: (None, 0))

@@ -1,0 +1,97 @@
+// Moves a run of evenly spaced elements between memory and a thread.
+#pragma once
+
+#include <hipkern/platform.h>
+
+namespace hipkern {
+
+// How many elements of `T` make a full run: two of a GPU's widest accesses, or a stretch that suits a CPU's prefetcher
+// and vectoriser.
+template <class T>
+constexpr int kRunLength = (kOnCpu ? 2048 : 32) / sizeof(T);
+
+// Calls `visit(i)` for each `i` below `count`. On a GPU `i` is a constant, so that arrays indexed by it stay in registers.
+template <int Length, class Visit>
+HIPKERN_DEVICE void for_each(int count, Visit visit) {
+  if constexpr (kOnCpu) {
+    for (int i = 0; i < count; ++i) visit(i);
+  } else if (count == Length) {
+    HIPKERN_UNROLL
+    for (int i = 0; i < Length; ++i) visit(i);
+  } else {
+    HIPKERN_UNROLL
+    for (int i = 0; i < Length; ++i) {
+      if (i < count) visit(i);
+    }
+  }
+}
+
+// A run as a GPU moves it: in the widest accesses that its size allows.
+template <class T, int Length>
+struct alignas(sizeof(T) * Length < 16 ? sizeof(T) * Length : 16) Packed {
+  T values[Length];
+
+  static HIPKERN_DEVICE bool fits(const char* address, i64 stride, int count) {
+    return count == Length && stride == sizeof(T) && u64(address) % alignof(Packed) == 0;
+  }
+};
+
+// The values of one run, loaded from `address` on.
+template <class T, int Length>
+class Run {
+ public:
+#ifdef HIPKERN_CPU
+  // A dense run is read where it lies.
+  Run(const char* address, i64 stride, int count) : values_(reinterpret_cast<const T*>(address)) {
+    if (stride == sizeof(T)) return;
+    for (int i = 0; i < count; ++i) __builtin_memcpy(gathered_ + i, address + i * stride, sizeof(T));
+    values_ = gathered_;
+  }
+  Run(const Run&) = delete;
+  T operator[](int i) const { return values_[i]; }
+
+ private:
+  const T* values_;
+  T gathered_[Length];
+#else
+  HIPKERN_DEVICE Run(const char* address, i64 stride, int count) {
+    if (Packed<T, Length>::fits(address, stride, count)) {
+      packed_ = *reinterpret_cast<const Packed<T, Length>*>(address);
+    } else if (stride == 0) {
+      const T repeated = *reinterpret_cast<const T*>(address);
+      HIPKERN_UNROLL
+      for (int i = 0; i < Length; ++i) packed_.values[i] = repeated;
+    } else {
+      stride = unhoisted<false>(stride);
+      HIPKERN_UNROLL
+      for (int i = 0; i < Length; ++i, address += stride) {
+        packed_.values[i] = i < count ? *reinterpret_cast<const T*>(address) : T();
+      }
+    }
+  }
+  HIPKERN_DEVICE T operator[](int i) const { return packed_.values[i]; }
+
+ private:
+  Packed<T, Length> packed_;
+#endif
+};
+
+// Stores `value(i)` as element `i` of the run that starts at `address`.
+template <class T, int Length, class Value>
+HIPKERN_DEVICE void store_run(char* address, i64 stride, int count, Value value) {
+  if (kOnCpu && stride == sizeof(T)) {
+    for_each<Length>(count, [&](int i) { reinterpret_cast<T*>(address)[i] = value(i); });
+  } else if (!kOnCpu && Packed<T, Length>::fits(address, stride, count)) {
+    Packed<T, Length> packed;
+    for_each<Length>(Length, [&](int i) { packed.values[i] = value(i); });
+    *reinterpret_cast<Packed<T, Length>*>(address) = packed;
+  } else {
+    stride = unhoisted<false>(stride);
+    HIPKERN_UNROLL
+    for (int i = 0; i < (kOnCpu ? count : Length); ++i, address += stride) {
+      if (i < count) *reinterpret_cast<T*>(address) = value(i);
+    }
+  }
+}
+
+}  // namespace hipkern

@@ -1,0 +1,78 @@
+"""Any cut must give the right result, so these tests force cuts that the platform would not choose."""
+
+import itertools
+import struct
+
+import numpy as np
+import pytest
+
+import pyhip
+from pyhip import comparison, hashing
+from pyhip.runtime import copying, cuts
+from pyhip.runtime.cuts import Memory
+from pyhip.runtime.walk import Cut, Space
+from tests.views import random_bits, random_shape, random_view
+
+
+@pytest.fixture
+def force_cut(monkeypatch):
+    def forget_plans():
+        for module in (hashing, comparison, copying):
+            module._plan.cache_clear()
+
+    def force(choose):
+        forget_plans()
+        monkeypatch.setattr(cuts, "for_cores", choose)
+        monkeypatch.setattr(cuts, "for_waves", choose)
+
+    yield force
+    forget_plans()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "complex128"])
+def test_every_cut_gives_the_same_copy_hash_and_comparison(force_cut, dtype):
+    rng = np.random.default_rng(0)
+
+    def any_cut(space, length, arrays):
+        axis, *others = rng.permutation(len(space.axes)).tolist()
+        within = tuple(others[: rng.integers(len(others) + 1)])
+        return Cut(axis, int(rng.integers(1, min(length, 20) + 1)), bool(rng.integers(2)), within)
+
+    hosts = [random_bits(rng, random_shape(rng), "uint8").astype(dtype) for _ in range(30)]
+    views = [random_view(rng, host.shape) for host in hosts]
+    digests = [pyhip.hash_buffer(view(host).copy()) for host, view in zip(hosts, views, strict=True)]
+    force_cut(any_cut)
+    for host, view, digest in zip(hosts, views, digests, strict=True):
+        array, changed = view(pyhip.to_device(host)), view(host).copy()
+        assert pyhip.hash_buffer(array) == digest
+        np.testing.assert_array_equal(array.copy().to_numpy(), changed)
+        if changed.size:
+            place = tuple(int(rng.integers(size)) for size in changed.shape)
+            changed[place] = changed[place] == 0
+            result = pyhip.compare(array, changed)
+            assert (result.mismatches, result.first_mismatch) == (1, place)
+
+
+def test_the_reciprocal_of_an_extent_divides_exactly():
+    for extent in (1, 2, 3, 7, 641, 2**16 + 1, 2**32 - 1, 2**32, 2**32 + 1, 3**38):
+        (piece,) = Space.of((extent,), [(1,)]).pieces(Cut(0, 1))
+        found, reciprocal, shift = struct.unpack_from("3Q", piece.walk, 48)
+        multiples = (extent, (2**63 - 1) // extent * extent)
+        assert found == extent
+        for number in (0, 2**63 - 1, *(multiple - step for multiple, step in itertools.product(multiples, (0, 1)))):
+            assert 2 * number * reciprocal >> 64 >> shift == number // extent
+
+
+@pytest.mark.parametrize(
+    ("shape", "source_strides", "misalignment", "cut"),
+    [
+        ((512, 512), (1024, 2), 0, Cut(0, 8)),
+        ((512, 512), (1024, 2), 2, Cut(0, 8, interleaved=True)),
+        ((512, 512), (2, 1024), 0, Cut(1, 8, within=(0,))),
+        ((4096, 3), (8, 2), 0, Cut(1, 8, interleaved=True, within=(0,))),
+    ],
+    ids=["dense", "misaligned", "transposed", "short rows"],
+)
+def test_a_gpu_s_threads_write_side_by_side(shape, source_strides, misalignment, cut):
+    space = Space.of(shape, [(2 * shape[1], 2), source_strides])
+    assert cuts.for_waves(space, 8, [Memory(2, is_written=True), Memory(2, misalignment)]) == cut

@@ -1,0 +1,41 @@
+"""A grid of many cases, each timed beside its fastest peer. It prints as the tables of docs/figures.md."""
+
+import statistics
+from collections.abc import Callable
+
+from pyhip.units import format_seconds
+from tools.benchmarks.harness import once_seconds, wall_seconds
+
+_ROUND_S, _LONG_CALL_S = 1e-3, 0.2
+Job = Callable[[], object]
+
+
+def seconds_of(*jobs: Job) -> list[float]:
+    """Short jobs are repeated, and long ones run once."""
+    first = [once_seconds(job) for job in jobs]
+    if min(first) > _LONG_CALL_S:
+        return first
+    slowest = max(once_seconds(job) for job in jobs)
+    calls, rounds = max(1, int(_ROUND_S / slowest)), 7 if slowest < 10 * _ROUND_S else 1
+    return list(wall_seconds(dict(enumerate(jobs)), rounds, calls).values())
+
+
+class Survey:
+    def __init__(self, *columns: str) -> None:
+        self._ratios: dict[str, list[float]] = {column: [] for column in columns}
+        print(f"\n| Case | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+
+    def row(self, case: str, races: dict[str, Callable[[], tuple[Job, ...]]]) -> None:
+        """Each race gives our way to do the job, and then those of the peers. A loss is printed in bold."""
+        cells = dict.fromkeys(self._ratios, "")
+        for column, prepare in races.items():
+            ours, *theirs = seconds_of(*prepare())
+            ratio = min(theirs) / ours
+            self._ratios[column].append(ratio)
+            shown = f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
+            cells[column] = f"{format_seconds(ours)}, {shown if round(ratio, 2) >= 1 else f'**{shown}**'}"
+        print(f"| {case} | {' | '.join(cells.values())} |", flush=True)
+
+    def finish(self) -> None:
+        means = (f"{statistics.geometric_mean(ratios):.2f}×" if ratios else "" for ratios in self._ratios.values())
+        print(f"| Geometric mean | {' | '.join(means)} |", flush=True)
