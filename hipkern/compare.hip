@@ -32,6 +32,8 @@ struct Settings {
   ElementType actual, expected;
   // How many bytes after an element's real part its imaginary part lies, or 0 if it has none.
   int actual_imag, expected_imag;
+  // The types are equal, and so coarse that most elements have the very bits that are expected.
+  int usually_equal;
 };
 
 #ifdef HIPKERN_CPU
@@ -82,6 +84,23 @@ HIPKERN_DEVICE void measure(const Settings& settings, const char* actual, i64 ac
   }
 }
 
+template <class T, int Length>
+HIPKERN_DEVICE bool have_equal_bits(const char* one, const char* other, const i64* strides, int count) {
+  const Run<T, Length> first(one, strides[0], count), second(other, strides[1], count);
+  T differences = 0;
+  for_each<Length>(kOnCpu ? count : Length, [&](int i) { differences |= first[i] ^ second[i]; });
+  return !differences;
+}
+
+template <Numbers Kind, int Length>
+HIPKERN_DEVICE bool have_equal_bits(u32 bytes, const char* one, const char* other, const i64* strides, int count) {
+  if constexpr (Kind == Numbers::kWideInteger) return have_equal_bits<u64, Length>(one, other, strides, count);
+  if constexpr (Kind == Numbers::kComplex) return false;
+  if (bytes == 1) return have_equal_bits<u8, Length>(one, other, strides, count);
+  if (bytes == 2) return have_equal_bits<u16, Length>(one, other, strides, count);
+  return have_equal_bits<u32, Length>(one, other, strides, count);
+}
+
 template <Numbers Kind>
 constexpr int kCompareRun = kOnCpu ? 256 : Kind == Numbers::kReal ? 8 : 4;
 
@@ -95,9 +114,12 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
   constexpr int kLength = kCompareRun<Kind>;
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
   for_each_run(walk, [&](const i64* offsets, int count) {
+    const char *const one = actual + offsets[0], *const other = expected + offsets[1];
+    if (settings.usually_equal && have_equal_bits<Kind, kLength>(settings.actual.bytes(), one, other, walk.stride, count)) {
+      return;
+    }
     double errors[kLength], sizes[kLength];
-    measure<Kind>(settings, actual + offsets[0], walk.stride[0], expected + offsets[1], walk.stride[1], count, errors,
-                  sizes);
+    measure<Kind>(settings, one, walk.stride[0], other, walk.stride[1], count, errors, sizes);
     const auto mismatched = [&](int i) {
       const bool within = (errors[i] <= settings.atol + settings.rtol * sizes[i]) & (errors[i] < infinity());
       return (errors[i] != 0) & !within;

@@ -14,6 +14,9 @@ using WordWalk = Walk<Operands, kRunLength<Word>>;
 template <class Word>
 HIPKERN_DEVICE void copy_words(char* target, const char* source, const WordWalk<Word, 2>& walk) {
   for_each_run(walk, [&](const i64* offsets, int count) {
+    if (kOnCpu && walk.stride[0] == sizeof(Word) && walk.stride[1] == sizeof(Word)) {
+      return void(__builtin_memcpy(target + offsets[0], source + offsets[1], count * sizeof(Word)));
+    }
     const Run<Word, kRunLength<Word>> run(source + offsets[1], walk.stride[1], count);
     store_run<Word, kRunLength<Word>>(target + offsets[0], walk.stride[0], count, [&](int i) { return run[i]; });
   });

@@ -1,12 +1,14 @@
 // Normalises groups of elements, or finds the gradient of that, in one launch. The threads of a group make all passes
 // over it in a row, so only the first reads it from memory and the others find it in the cache.
+#define HIPKERN_NO_CALLS
 #include <hipkern/formulas.h>
 #include <hipkern/lanes.h>
 
 using namespace hipkern;
 
-// The operands of both walks. Going forward the third is the bias and the result y. Going backward they are dy and dx.
-enum { kX, kScale, kThird, kResult, kMean, kInverse, kOperands };
+// Going forward the third operand is the bias and the result y. Going backward they are dy and dx. The statistics are
+// no operands of the walk within a group.
+enum { kX, kScale, kThird, kResult, kArrays, kMean = kArrays, kInverse, kOperands };
 
 enum Pass : u32 { kFindMean = 1, kFindDeviation = 2, kFindGradientMeans = 4, kWrite = 8 };
 
@@ -19,6 +21,16 @@ struct Normalisation {
 };
 
 constexpr int kRun = kFormulaRun<double>;
+
+// A group is one row, so this has one axis.
+using Members = Walk<kArrays, kRun>;
+
+// Where a run lies.
+struct Place {
+  char* address;
+  ElementType type;
+  i64 stride;
+};
 
 struct Pair {
   double first, second;
@@ -52,61 +64,77 @@ struct Group {
 };
 
 // Does one pass's work on one run, and returns what that adds to the pass's sums.
-HIPKERN_DEVICE Pair visit_run(const Normalisation& job, u32 pass, const Group& group, const i64* offsets,
-                              const i64* strides, int count) {
-  const auto read = [&](int k, double (&values)[kRun]) {
-    const Operand& operand = job.operands[k];
-    load(unhoisted(operand.type), operand.address + offsets[k], unhoisted(strides[k]), count, values);
-  };
-  double x[kRun], scale[kRun], third[kRun];
-  read(kX, x);
-  if (pass == kFindMean) return {add_up(count, [&](int i) { return x[i]; }), 0};
-  // The shortcut mean(x²) − mean² would spare this pass, but it cancels when the mean is large.
-  if (pass == kFindDeviation) return {add_up(count, [&](int i) { return (x[i] - group.mean) * (x[i] - group.mean); }), 0};
-
-  read(kScale, scale);
-  read(kThird, third);
+HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, const i64* start, u32 run, u32 pass,
+                              const Group& group) {
+  const int count = members.count_at(run);
   const auto each = [&](auto visit) { for_each<kRun>(kOnCpu ? count : kRun, visit); };
-  each([&](int i) { x[i] = standardised(x[i], group.mean, group.inverse); });
-  if (job.passes & kFindGradientMeans) {
-    const auto g = [&](int i) { return third[i] * scale[i]; };
-    if (pass == kFindGradientMeans) return {add_up(count, g), add_up(count, [&](int i) { return g(i) * x[i]; })};
-    const Pair means = group.gradient_means;
-    each([&](int i) { x[i] = input_gradient(g(i), x[i], group.inverse, means.first, means.second); });
-  } else {
-    each([&](int i) { x[i] = normalised(x[i], scale[i], third[i]); });
+  const auto x_hat = [&](double x) { return standardised(x, group.mean, group.inverse); };
+  const auto place_of = [&](int k) {
+    char* address = job.operands[k].address + members.start[k] + start[k] + run * members.axes[0].step[k];
+    return Place{address, job.operands[k].type, members.stride[k]};
+  };
+
+  // One copy of the loads serves all operands, and only two runs are held at a time. Going forward the order is x, the
+  // scale and the bias, and going backward dy, the scale and x. The scale multiplies what came before it.
+  const bool finds_statistic = pass <= kFindDeviation, is_backward = job.passes & kFindGradientMeans;
+  double product[kRun], last[kRun];
+  HIPKERN_NO_UNROLL
+  for (int turn = finds_statistic ? 2 : 0; turn < 3; ++turn) {
+    const bool is_x = finds_statistic || (turn == 2) == is_backward;
+    const Place place = turn == 1 ? place_of(kScale) : is_x ? place_of(kX) : place_of(kThird);
+    load(unhoisted(place.type), place.address, unhoisted(place.stride), count, last);
+    if (turn == 0 && is_x) each([&](int i) { last[i] = x_hat(last[i]); });
+    if (turn == 0) each([&](int i) { product[i] = last[i]; });
+    if (turn == 1) each([&](int i) { product[i] *= last[i]; });
   }
-  const Operand& result = job.operands[kResult];
-  store(unhoisted(result.type), result.address + offsets[kResult], unhoisted(strides[kResult]), count, x);
+
+  if (pass == kFindMean) return {add_up(count, [&](int i) { return last[i]; }), 0};
+  if (pass == kFindDeviation) {
+    // The shortcut mean(x²) − mean² would spare this pass, but it cancels when the mean is large.
+    return {add_up(count, [&](int i) { return (last[i] - group.mean) * (last[i] - group.mean); }), 0};
+  }
+  if (pass == kFindGradientMeans) {
+    const double of_g = add_up(count, [&](int i) { return product[i]; });
+    return {of_g, add_up(count, [&](int i) { return product[i] * x_hat(last[i]); })};
+  }
+  if (is_backward) {
+    const Pair means = group.gradient_means;
+    each([&](int i) { last[i] = input_gradient(product[i], x_hat(last[i]), group.inverse, means.first, means.second); });
+  } else {
+    each([&](int i) { last[i] += product[i]; });
+  }
+  const Place result = place_of(kResult);
+  store(unhoisted(result.type), result.address, unhoisted(result.stride), count, last);
   return {0, 0};
 }
 
 // Reads or writes the group's statistics.
 HIPKERN_DEVICE void move_statistics(const Normalisation& job, const i64* start, bool writes, Group& group) {
   HIPKERN_NO_UNROLL
-  for (int k = kMean; k <= kInverse; ++k) {
-    if (!job.operands[k].address) continue;
-    const i64 offset = k == kMean ? start[kMean] : start[kInverse];
+  for (int turn = 0; turn < 2; ++turn) {
+    // An index that is no constant would make the compiler copy `job` to the stack.
+    const Operand operand = turn ? Operand(job.operands[kInverse]) : Operand(job.operands[kMean]);
+    const i64 offset = turn ? start[kInverse] : start[kMean];
+    if (!operand.address) continue;
     if (writes) {
-      store_one(job.operands[k], offset, k == kMean ? group.mean : group.inverse);
+      store_one(operand, offset, turn ? group.inverse : group.mean);
     } else {
-      const double value = load_one<double>(job.operands[k], offset);
-      group.mean = k == kMean ? value : group.mean;
-      group.inverse = value;
+      group.inverse = load_one<double>(operand, offset);
+      group.mean = turn ? group.mean : group.inverse;
     }
   }
 }
 
 HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, Walk<kOperands, 1> groups,
-                        Walk<kOperands, kRun> members) {
+                        Members members) {
   const u32 lane = thread_id() % job.lanes;
   const bool finds_statistics = job.passes & kFindDeviation;
   const bool is_centred = finds_statistics ? job.passes & kFindMean : job.operands[kMean].address != nullptr;
-  const double epsilon = finds_statistics ? load_one<double>(job.epsilon, 0) : 0;
   const Share share = share_of_block(groups.runs, kStreamThreads / job.lanes);
   for (u64 first = share.first; first < share.end; first += share.step) {
     // Threads past the last group have no runs, but take part in the folds.
-    const u64 wanted = first + thread_id() / job.lanes, runs = wanted < groups.runs ? members.runs : 0;
+    const u64 wanted = first + thread_id() / job.lanes;
+    const u32 runs = wanted < groups.runs ? members.runs : 0;
     i64 start[kOperands];
     groups.locate(smaller(wanted, groups.runs - 1), start);
     Group group = {};
@@ -117,14 +145,13 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
       const u32 pass = passes & -passes;
       const auto add = [](Pair& into, Pair other) { into = {into.first + other.first, into.second + other.second}; };
       Pair sums = {0, 0};
-      sweep_runs(members, start, lane, runs, job.lanes, [&](const i64* offsets, int count, bool, bool) {
-        add(sums, visit_run(job, pass, group, offsets, members.stride, count));
-      });
+      HIPKERN_NO_UNROLL
+      for (u32 run = lane; run < runs; run += job.lanes) add(sums, visit_run(job, members, start, run, pass, group));
       if (pass == kWrite) break;
       fold_lanes(sums, job.lanes, 1, add);
       const double mean = sums.first / job.group_size;
       if (pass == kFindMean) group.mean = mean;
-      if (pass == kFindDeviation) group.inverse = inverse_deviation(mean, epsilon);
+      if (pass == kFindDeviation) group.inverse = inverse_deviation(mean, load_one<double>(job.epsilon, 0));
       if (pass == kFindGradientMeans) group.gradient_means = {is_centred ? mean : 0, sums.second / job.group_size};
     }
     if (finds_statistics && runs && lane == 0) move_statistics(job, start, true, group);

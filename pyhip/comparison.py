@@ -5,15 +5,15 @@ import math
 import numbers
 import struct
 from ctypes import c_void_p
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.array import to_device
 from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
-from pyhip.runtime.cuts import VECTOR_BYTES, Memory
+from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import (
     DType,
@@ -36,9 +36,10 @@ from pyhip.runtime.walk import Space
 _TOLERANCES = {"float64": (1e-7, 1e-7), "float32": (1.3e-6, 1e-5), "float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5)}
 # `Settings` and `Findings` of hipkern/compare.hip. The findings are the count of mismatches, the position of the first,
 # and the worst absolute and relative errors, each with its position. Positions count in C order.
-_SETTINGS, _FINDINGS = struct.Struct("2d4s4s2i"), struct.Struct("QQdQdQ")
+_SETTINGS, _FINDINGS = struct.Struct("2d4s4s3i4x"), struct.Struct("QQdQdQ")
 _Findings = tuple[int, int, float, int, float, int]
 _NOWHERE = 2**64 - 1
+_NOTHING: _Findings = 0, _NOWHERE, 0.0, _NOWHERE, 0.0, _NOWHERE
 _BYTES_PER_ELEMENT = 8  # Any element costs about as much as this much memory traffic.
 
 
@@ -49,15 +50,26 @@ class Comparison:
     ok: bool
     mismatches: int
     size: int
-    first_mismatch: Shape | None
     max_abs_error: float
-    max_abs_index: Shape | None
     max_rel_error: float
-    max_rel_index: Shape | None
     rtol: float
     atol: float
     device: Device
+    _shape: Shape = field(default=(), repr=False)
+    _findings: _Findings = field(default=_NOTHING, repr=False)
     details: str = ""
+
+    @property
+    def first_mismatch(self) -> Shape | None:
+        return _index(self._findings[1], self._shape)
+
+    @property
+    def max_abs_index(self) -> Shape | None:
+        return _index(self._findings[3], self._shape)
+
+    @property
+    def max_rel_index(self) -> Shape | None:
+        return _index(self._findings[5], self._shape)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -82,7 +94,6 @@ class Expected:
         return default_tolerance(element)
 
 
-@functools.cache
 def default_tolerance(element: ElementType) -> tuple[float, float]:
     """(rtol, atol). An 8-bit float may be one step off, and an integer not at all."""
     if element.storage != Storage.F8:
@@ -99,29 +110,29 @@ def compare(
 
     Either array may be on the host or on a device, and their types may differ. Tolerances default by `actual`'s type.
     """
-    tolerance_of = default_tolerance
+    actual = as_span(actual.values if isinstance(actual, Expected) else actual)
     if isinstance(expected, Expected):
-        expected, tolerance_of = expected.values, expected.tolerance
-    actual, expected = as_span(actual.values if isinstance(actual, Expected) else actual), as_span(expected)
-    actual_type, device, shape = _element_type(actual.dtype, "actual"), actual.device, actual.shape
-    default_rtol, default_atol = tolerance_of(actual_type)
-    rtol = default_rtol if rtol is None else _tolerance(rtol, "rtol")
-    atol = default_atol if atol is None else _tolerance(atol, "atol")
-    if device.driver.shares_host_memory:
-        device = expected.device
-        if device.driver.shares_host_memory:
-            stream = None  # The work ends within this call, and the stream may be a GPU's.
+        own_rtol, own_atol = expected.tolerance(_element_type(actual.dtype, "actual"))
+        expected, rtol, atol = expected.values, own_rtol if rtol is None else rtol, own_atol if atol is None else atol
+    expected, shape = as_span(expected), actual.shape
+    if rtol is not None or atol is not None:
+        rtol, atol = _checked(rtol, "rtol"), _checked(atol, "atol")
+    device = expected.device if actual.device.driver.shares_host_memory else actual.device
+    if stream is not None and device.driver.shares_host_memory:
+        stream = None  # The work ends within this call, and the stream may be a GPU's.
     if shape != expected.shape:
-        _element_type(expected.dtype, "expected")
-        size, details = max(actual.size, expected.size), f"the shape is {shape}, but {expected.shape} was expected"
-        return Comparison(False, size, size, None, math.inf, None, math.inf, None, rtol, atol, device, details)
+        return _of_different_shapes(actual, expected, rtol, atol, device)
     if actual.device is not expected.device:
         actual, expected = _within_reach(actual, device, stream), _within_reach(expected, device, stream)
 
-    mismatches, first, abs_error, abs_position, rel_error, rel_position = _run(actual, expected, rtol, atol, stream)
-    errors = abs_error, _index(abs_position, shape), rel_error, _index(rel_position, shape)
-    result = Comparison(not mismatches, mismatches, actual.size, _index(first, shape), *errors, rtol, atol, device)
-    if mismatches:
+    one, other, records = actual.ptr, expected.ptr, b""
+    forms = actual.dtype, expected.dtype, actual.strides, expected.strides, one % SECTOR_BYTES, other % SECTOR_BYTES
+    kernel, settings, passes, size, rtol, atol = _plan(device, shape, rtol, atol, forms)
+    for blocks, walk in passes:
+        records += kernel.collect(blocks, _FINDINGS.size, (c_void_p(one), c_void_p(other), settings, walk), stream)
+    found = _FINDINGS.unpack(records) if len(records) == _FINDINGS.size else _combined(records)
+    result = Comparison(not found[0], found[0], size, found[2], found[4], rtol, atol, device, shape, found)
+    if found[0]:
         result.details = _details(result, actual, expected)
     return result
 
@@ -135,7 +146,6 @@ def assert_close(
         raise AssertionError(str(result))
 
 
-@functools.lru_cache(maxsize=256)
 def _element_type(dtype: DType, role: str) -> ElementType:
     element = element_type(real_dtype(dtype))
     if element is None:
@@ -146,10 +156,27 @@ def _element_type(dtype: DType, role: str) -> ElementType:
     return element
 
 
-def _tolerance(given: float, name: str) -> float:
-    if not isinstance(given, float | numbers.Real) or not 0 <= given < math.inf:
-        raise ArgumentValueError(f"{name} must be a finite number that is not negative, or None, not {given!r}")
-    return float(given)
+def _checked(tolerance: float | None, name: str) -> float | None:
+    if tolerance is None:
+        return None
+    if not isinstance(tolerance, float | numbers.Real) or not 0 <= tolerance < math.inf:
+        raise ArgumentValueError(f"{name} must be a finite number that is not negative, or None, not {tolerance!r}")
+    return float(tolerance)
+
+
+def _with_defaults(element: ElementType, rtol: float | None, atol: float | None) -> tuple[float, float]:
+    default_rtol, default_atol = default_tolerance(element)
+    return default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+
+
+def _of_different_shapes(
+    actual: Span, expected: Span, rtol: float | None, atol: float | None, device: Device
+) -> Comparison:
+    element, _ = _element_type(actual.dtype, "actual"), _element_type(expected.dtype, "expected")
+    size, details = max(actual.size, expected.size), f"the shape is {actual.shape}, but {expected.shape} was expected"
+    return Comparison(
+        False, size, size, math.inf, math.inf, *_with_defaults(element, rtol, atol), device, details=details
+    )
 
 
 def _within_reach(span: Span, device: Device, stream: StreamLike) -> Span:
@@ -158,47 +185,48 @@ def _within_reach(span: Span, device: Device, stream: StreamLike) -> Span:
     return to_device(span, device=device, stream=stream)
 
 
+class _Plan(NamedTuple):
+    kernel: StreamingKernel
+    settings: bytes
+    passes: list[Pass]
+    size: int
+    rtol: float
+    atol: float
+
+
 @functools.lru_cache(maxsize=1024)
-def _plan(
-    device: Device, shape: Shape, rtol: float, atol: float, *forms: tuple[DType, Shape, int]
-) -> tuple[StreamingKernel, bytes, list[Pass]]:
-    """The kernel, its settings and its launches. A form is an array's type, strides and misalignment."""
-    dtypes, strides, misalignments = zip(*forms, strict=True)
+def _plan(device: Device, shape: Shape, rtol: float | None, atol: float | None, forms: tuple[Any, ...]) -> _Plan:
+    """`forms` holds the two arrays' types, their strides, and their misalignments."""
+    dtypes, strides, misalignments = forms[:2], forms[2:4], forms[4:]
     elements = [_element_type(dtype, role) for dtype, role in zip(dtypes, ("actual", "expected"), strict=True)]
     imag_offsets = [dtype.itemsize // 2 if is_complex(dtype) else 0 for dtype in dtypes]
     wide = any(element.storage in (Storage.I64, Storage.U64) for element in elements)
     name = "compare_complex" if any(imag_offsets) else "compare_wide_integer" if wide else "compare_real"
     kernel, space = streaming_kernel(device, "compare", name), Space.of(shape, (*strides, c_strides(shape, 1)))
     arrays = [Memory(element.itemsize, offset) for element, offset in zip(elements, misalignments, strict=True)]
-    settings = _SETTINGS.pack(rtol, atol, *(element.code for element in elements), *imag_offsets)
-    return kernel, settings, kernel.plan(space, arrays, _BYTES_PER_ELEMENT)
+    rtol, atol = _with_defaults(elements[0], rtol, atol)
+    usually_equal = dtypes[0] == dtypes[1] and elements[0].storage <= Storage.F8
+    settings = _SETTINGS.pack(rtol, atol, *(element.code for element in elements), *imag_offsets, usually_equal)
+    return _Plan(kernel, settings, kernel.plan(space, arrays, _BYTES_PER_ELEMENT), space.size, rtol, atol)
 
 
-def _run(actual: Span, expected: Span, rtol: float, atol: float, stream: StreamLike) -> _Findings:
-    one, other, records = actual.ptr, expected.ptr, b""
-    forms = (actual.dtype, actual.strides, one % VECTOR_BYTES), (expected.dtype, expected.strides, other % VECTOR_BYTES)
-    kernel, settings, passes = _plan(expected.device, actual.shape, rtol, atol, *forms)
-    for blocks, walk in passes:
-        records += kernel.collect(blocks, _FINDINGS.size, c_void_p(one), c_void_p(other), settings, walk, stream=stream)
-    if len(records) <= _FINDINGS.size:
-        return _FINDINGS.unpack(records) if records else (0, _NOWHERE, 0.0, _NOWHERE, 0.0, _NOWHERE)
-    columns = np.frombuffer(records, np.uint64).reshape(-1, _FINDINGS.size // 8).T.copy()
-
-    def worst(errors: Any, positions: Any) -> tuple[float, int]:
-        error = errors.view(np.float64).max()
-        return float(error), int(positions[errors.view(np.float64) == error].min())
-
-    return int(columns[0].sum()), int(columns[1].min()), *worst(*columns[2:4]), *worst(*columns[4:6])
+def _combined(records: bytes) -> _Findings:
+    if not records:
+        return _NOTHING
+    table = np.frombuffer(records, np.uint64).reshape(-1, _FINDINGS.size // 8).T.copy()
+    # The bits of errors have their order, since none is negative. Rows 2 and 4 hold them, and the next their positions.
+    errors = np.maximum.reduce(table[2::2], axis=1)
+    table[3::2][table[2::2] != errors[:, None]] = _NOWHERE
+    first, abs_position, rel_position = np.minimum.reduce(table[1::2], axis=1).tolist()
+    abs_error, rel_error = errors.view(np.float64).tolist()
+    mismatches = 0 if first == _NOWHERE else int(table[0].sum())
+    return mismatches, first, abs_error, abs_position, rel_error, rel_position
 
 
 def _index(position: int, shape: Shape) -> Shape | None:
     if position == _NOWHERE:
         return None
-    index: Shape = ()
-    for size in shape[::-1]:
-        index = position % size, *index
-        position //= size
-    return index
+    return tuple(position // step % size for step, size in zip(c_strides(shape, 1), shape, strict=True))
 
 
 def _details(result: Comparison, actual: Span, expected: Span) -> str:

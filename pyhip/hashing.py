@@ -16,7 +16,7 @@ import numpy as np
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.copying import contiguous_copy
-from pyhip.runtime.cuts import VECTOR_BYTES, Memory
+from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import DType, dtype_name, is_complex
 from pyhip.runtime.interop.borrowing import as_span
@@ -87,14 +87,14 @@ def hash_buffer(
     shard = None if offset is None or shape is None else (to_shape(offset), to_shape(shape))
 
     ptr = span.ptr
-    plan = _plan(span.device, ptr % VECTOR_BYTES, span.shape, span.strides, span.dtype, bool(interleaved), shard)
+    plan = _plan(span.device, ptr % SECTOR_BYTES, span.shape, span.strides, span.dtype, bool(interleaved), shard)
     if plan is None:
         span = contiguous_copy(span, stream)
         return hash_buffer(span, interleaved=interleaved, offset=offset, shape=shape, stream=stream)
     passes, whole, dtype = plan
     sums = [0, 0, 0]
     for kernel, part, blocks, walk in passes:
-        records = kernel.collect(blocks, _SUMS.size, c_void_p(ptr), walk, stream=stream)
+        records = kernel.collect(blocks, _SUMS.size, (c_void_p(ptr), walk), stream)
         first, second = _SUMS.unpack(records) if blocks == 1 else _add_records(records)
         sums[part] += first
         sums[part + 1] += second
@@ -107,6 +107,9 @@ def _refuse_second_way(dtype: DType, interleaved: bool = False) -> None:
 
 
 def _add_records(records: bytes) -> tuple[int, int]:
+    if len(records) < 64 * _SUMS.size:  # NumPy takes longer to start than Python does to finish.
+        few = memoryview(records).cast("Q")
+        return sum(few[0::2]), sum(few[1::2])
     words = np.frombuffer(records, np.uint64)
     return int(np.add.reduce(words[0::2])), int(np.add.reduce(words[1::2]))
 

@@ -36,7 +36,7 @@ def test_every_cut_gives_the_same_copy_hash_and_comparison(force_cut, dtype):
     def any_cut(space, length, arrays):
         axis, *others = rng.permutation(len(space.axes)).tolist()
         within = tuple(others[: rng.integers(len(others) + 1)])
-        return Cut(axis, int(rng.integers(1, min(length, 20) + 1)), bool(rng.integers(2)), within)
+        return Cut(axis, int(rng.integers(1, min(length, 20) + 1)), int(rng.choice([0, 0, 1, 4])), within)
 
     hosts = [random_bits(rng, random_shape(rng), "uint8").astype(dtype) for _ in range(30)]
     views = [random_view(rng, host.shape) for host in hosts]
@@ -67,12 +67,28 @@ def test_the_reciprocal_of_an_extent_divides_exactly():
     ("shape", "source_strides", "misalignment", "cut"),
     [
         ((512, 512), (1024, 2), 0, Cut(0, 8)),
-        ((512, 512), (1024, 2), 2, Cut(0, 8, interleaved=True)),
+        ((512, 512), (1024, 2), 2, Cut(0, 8, interleaved=64)),
         ((512, 512), (2, 1024), 0, Cut(1, 8, within=(0,))),
-        ((4096, 3), (8, 2), 0, Cut(1, 8, interleaved=True, within=(0,))),
+        ((4096, 3), (8, 2), 0, Cut(1, 8, interleaved=64, within=(0,))),
     ],
     ids=["dense", "misaligned", "transposed", "short rows"],
 )
 def test_a_gpu_s_threads_write_side_by_side(shape, source_strides, misalignment, cut):
     space = Space.of(shape, [(2 * shape[1], 2), source_strides])
     assert cuts.for_waves(space, 8, [Memory(2, is_written=True), Memory(2, misalignment)]) == cut
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "complex64", "S3"])
+def test_a_long_copy_or_fill_keeps_to_its_ends_when_it_is_made_in_three_parts(monkeypatch, force_cut, dtype):
+    monkeypatch.setattr(copying, "_LEAST_PEELED_BYTES", 64)
+    copying._plan.cache_clear()
+    rng = np.random.default_rng(0)
+    for start, other, size in itertools.product((0, 1, 7), (0, 1), (64, 101)):
+        expected, source = random_bits(rng, (2, 128), dtype)
+        target, value = pyhip.to_device(expected), np.array(77).astype(dtype)
+        target[start : start + size].copy_from(pyhip.to_device(source)[other : other + size])
+        expected[start : start + size] = source[other : other + size]
+        assert target.to_numpy().tobytes() == expected.tobytes()
+        target[start : start + size].fill(value)
+        expected[start : start + size] = value
+        assert target.to_numpy().tobytes() == expected.tobytes()

@@ -16,7 +16,7 @@ from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import ELEMENTS, INTEGER_TYPES, DataType
 from pyhip.graph.view import View
 from pyhip.runtime.builtins import StreamingKernel, builtin_text, streaming_kernel
-from pyhip.runtime.cuts import VECTOR_BYTES, Memory, suits_vectors
+from pyhip.runtime.cuts import SECTOR_BYTES, Memory, suits_vectors
 from pyhip.runtime.device import Device
 from pyhip.runtime.shapes import ceil_div
 from pyhip.runtime.walk import Axis, Cut, Space
@@ -27,6 +27,7 @@ _REDUCTION = struct.Struct("qd3I4x")
 # Any element costs about as much as this many bytes of memory traffic.
 BYTES_PER_ELEMENT = 8
 _SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
+_ALWAYS_SWEEP = True
 
 Parts = tuple[View | bytes, ...]
 NO_OPERAND: Parts = (bytes(16),)
@@ -86,7 +87,7 @@ def space_of(dims: Dims, views: Sequence[View]) -> Space:
 def _memories(views: Sequence[View], written: int | None) -> list[Memory]:
     """A plan serves any addresses, and counts on buffers that start on a wide boundary. Others are only slower."""
     return [
-        Memory(view.itemsize, view.offset * view.itemsize % VECTOR_BYTES, k == written) for k, view in enumerate(views)
+        Memory(view.itemsize, view.offset * view.itemsize % SECTOR_BYTES, k == written) for k, view in enumerate(views)
     ]
 
 
@@ -96,7 +97,7 @@ def cut_row(
     """Runs on the innermost axis of `space`, which is walked from each element of `others`."""
     both = Space(tuple(map(operator.add, space.starts, others.starts)), space.axes + others.axes)
     is_dense = kernel.threads == 1 or suits_vectors(both, kernel.run_length, _memories(arrays, written))
-    return Cut(0, kernel.run_length, interleaved=not is_dense)
+    return Cut(0, kernel.run_length, interleaved=0 if is_dense else 1)
 
 
 def _expression(formula: _Formula, inputs: Sequence[View], settings: Sequence[float]) -> Parts:
@@ -110,7 +111,9 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
     formula = _formulas(plan.device)[name]
     exact = formula.is_exact and are_integers(out, *inputs) and all(float(value).is_integer() for value in settings)
     kernel = streaming_kernel(plan.device, "map", f"map_{'exact' if exact else 'real'}_{len(inputs)}")
-    for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], _tuning(kernel)):
+    whole = [view.broadcast_to(out.dims) for view in (out, *inputs)]
+    sweeps = _ALWAYS_SWEEP or suits_vectors(space_of(out.dims, whole), kernel.run_length, _memories(whole, 0))
+    for views, steps, count in _sweeps(whole, _tuning(kernel)) if sweeps else [(whole, [0] * len(whole), 1)]:
         arguments = operand(views[0]), _expression(formula, views[1:], settings)
         repeats = struct.pack(f"{len(views) + 1}q", *steps, count)
         for blocks, walk in kernel.plan(space_of(views[0].dims, views), _memories(views, 0), BYTES_PER_ELEMENT * count):
@@ -186,7 +189,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, 1))
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
     job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold)
-    blocks = min(groups * splits, kernel.blocks_for(kept.size * reduced.size * BYTES_PER_ELEMENT))
+    blocks = kernel.blocks_for_tasks(groups * splits, kept.size * reduced.size * BYTES_PER_ELEMENT)
     arguments = operand(target), _expression(formula, inputs, ()), job, of_kept.walk, of_reduced.walk
     plan.launch(kernel.kernel, blocks, kernel.threads, *arguments)
     if splits > 1:

@@ -18,7 +18,10 @@ from pyhip.runtime.stream import StreamLike, resolve_stream, wait_for_stream
 from pyhip.runtime.walk import Space
 
 _WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
-_ROUNDS_OF_WRITERS = 64
+_MOST_WATCHED_BLOCKS = 64
+_MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
+_SMALL_JOB_THREADS = 256
+_ROUNDS = 8
 _images: dict[tuple[Device, str], Image] = {}
 _loading = threading.Lock()
 
@@ -90,16 +93,21 @@ class StreamingKernel:
             pieces = space.pieces(cuts.for_cores(space, self.run_length, arrays))
             return [Pass(self.blocks_for(piece.size * element_bytes), piece.walk) for piece in pieces]
         # A small job ends soonest if all threads of its block have a part in it.
-        length, writes = min(self.run_length, ceil_div(space.size, self.threads)), arrays[0].is_written
-        most, pieces = self._most_blocks(writes), space.pieces(cuts.for_waves(space, length, arrays))
+        length = min(self.run_length, ceil_div(space.size, _SMALL_JOB_THREADS))
+        # Blocks stay closer together in memory if they start one after another than if a few of them loop. But each
+        # has to set itself up, which shows where memory is not the limit, and each that only reads leaves a record.
+        most = self._max_blocks
+        if arrays[0].is_written:
+            most = _MOST_BLOCKS if arrays[0].itemsize >= element_bytes else most * _ROUNDS
+        pieces = space.pieces(cuts.for_waves(space, length, arrays))
         return [Pass(min(most, ceil_div(piece.runs, self.threads)), piece.walk) for piece in pieces]
 
-    def blocks_for(self, nbytes: int, writes: bool = False) -> int:
-        return min(self._most_blocks(writes), ceil_div(nbytes, self._block_bytes)) or 1
+    def blocks_for(self, nbytes: int) -> int:
+        return min(self._max_blocks, ceil_div(nbytes, self._block_bytes)) or 1
 
-    def _most_blocks(self, writes: bool) -> int:
-        # A GPU's blocks stay closer together in memory if they start one after another than if a few of them loop.
-        return self._max_blocks * (_ROUNDS_OF_WRITERS if writes and self.threads > 1 else 1)
+    def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
+        """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
+        return min(tasks, self.blocks_for(nbytes) if self.threads == 1 else _MOST_BLOCKS)
 
     def launch(self, nbytes: int, *arguments: object, stream: StreamLike) -> None:
         self.run(self.blocks_for(nbytes), *arguments, stream=stream)
@@ -109,18 +117,21 @@ class StreamingKernel:
             resolve_stream(self.device, stream)  # Its error should not name a kernel that the caller never saw.
         self._launch(blocks, self.threads, *arguments, stream=stream)
 
-    def collect(self, blocks: int, record_bytes: int, *arguments: object, stream: StreamLike) -> bytes:
+    def collect(self, blocks: int, record_bytes: int, arguments: tuple[object, ...], stream: StreamLike) -> bytes:
         """Runs a kernel whose first parameter takes one record from each block, and returns those records."""
         try:
             buffer = self._idle_buffers.pop()
         except IndexError:
             buffer = records.RecordBuffer(self.device)
-        if is_brief := blocks == 1 and self._is_asynchronous:
-            buffer.clear(record_bytes)
+        if is_brief := blocks <= _MOST_WATCHED_BLOCKS and self._is_asynchronous:
+            buffer.clear(blocks * record_bytes)
         else:
             blocks = min(blocks, records.BUFFER_BYTES // record_bytes)
-        self.run(blocks, buffer.pointer, *arguments, stream=stream)
-        found = buffer.watch(record_bytes) if is_brief else None
+        if stream is None:
+            self._launch(blocks, self.threads, buffer.pointer, *arguments)
+        else:
+            self.run(blocks, buffer.pointer, *arguments, stream=stream)
+        found = buffer.watch(blocks * record_bytes) if is_brief else None
         if found is None:
             if self._is_asynchronous:
                 wait_for_stream(self.device, stream)

@@ -1,13 +1,14 @@
 """Copies and fills within one device. They use pyhip's own kernels, which take any strides."""
 
 import functools
+import itertools
 from ctypes import c_void_p
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
-from pyhip.runtime.cuts import VECTOR_BYTES, Memory
+from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
+from pyhip.runtime.cuts import SECTOR_BYTES, VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.shapes import Shape
 from pyhip.runtime.span import Span
@@ -15,6 +16,7 @@ from pyhip.runtime.stream import StreamLike
 from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)
+_LEAST_PEELED_BYTES = 24 << 20  # For less, the two more launches take longer than they save.
 
 
 def _in_words(of_bytes: Space, misalignments: Shape) -> tuple[Space, int]:
@@ -31,37 +33,55 @@ def _in_words(of_bytes: Space, misalignments: Shape) -> tuple[Space, int]:
     return of_bytes._replace(axes=(*words, *outer)), word
 
 
+def _peeled(of_bytes: Space, misalignment: int) -> list[Space]:
+    """A long stretch of bytes in three parts, so that the middle one covers whole sectors of the target."""
+    row, *outer = of_bytes.axes
+    if outer or set(row.steps) != {1} or row.size < _LEAST_PEELED_BYTES:
+        return [of_bytes]
+    head = -(of_bytes.starts[0] + misalignment) % SECTOR_BYTES
+    ends = 0, head, row.size - (row.size - head) % SECTOR_BYTES, row.size
+    parts = ((start, end - start) for start, end in itertools.pairwise(ends) if end > start)
+    return [
+        Space(tuple(first + start for first in of_bytes.starts), (row._replace(size=size),)) for start, size in parts
+    ]
+
+
+class _Plan(NamedTuple):
+    launches: list[tuple[StreamingKernel, int, int, bytes]]
+    """Each has its kernel, word, blocks and walk."""
+    narrowest_word: int
+
+
 @functools.lru_cache(maxsize=1024)
-def _plan(
-    device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape
-) -> tuple[StreamingKernel, int, list[Pass]]:
-    """The kernel, its word, and its launches. The first operand is the target."""
-    of_bytes = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides])
-    space, word = _in_words(of_bytes, misalignments)
-    kernel = streaming_kernel(device, "copy", f"{job}_{word}")
-    arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
-    return kernel, word, kernel.plan(space, arrays, word)
+def _plan(device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape) -> _Plan:
+    """The first operand is the target."""
+    of_bytes, launches = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides]), []
+    for part in _peeled(of_bytes, misalignments[0]):
+        space, word = _in_words(part, misalignments)
+        kernel = streaming_kernel(device, "copy", f"{job}_{word}")
+        arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
+        launches += [(kernel, word, *launch) for launch in kernel.plan(space, arrays, word)]
+    return _Plan(launches, _in_words(of_bytes, misalignments)[1])
 
 
 def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
     """The two have the same shape and type, and do not overlap. The target's device can reach both."""
     to, start = target.ptr, source.ptr
-    misalignments = to % VECTOR_BYTES, start % VECTOR_BYTES
-    kernel, _, passes = _plan(
+    misalignments = to % SECTOR_BYTES, start % SECTOR_BYTES
+    plan = _plan(
         target.device, "copy", target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides
     )
-    for blocks, walk in passes:
+    for kernel, _, blocks, walk in plan.launches:
         kernel.run(blocks, c_void_p(to), c_void_p(start), walk, stream=stream)
 
 
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
     ptr, itemsize = target.ptr, len(element)
-    kernel, word, passes = _plan(target.device, "fill", itemsize, (ptr % VECTOR_BYTES,), target.shape, target.strides)
-    repeated = element * word
-    pattern = repeated[:word]
-    if repeated == pattern * itemsize:
-        for blocks, walk in passes:
-            kernel.run(blocks, c_void_p(ptr), pattern, walk, stream=stream)
+    launches, word = _plan(target.device, "fill", itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides)
+    pattern = (element * word)[:word]
+    if element * word == pattern * itemsize:
+        for kernel, width, blocks, walk in launches:
+            kernel.run(blocks, c_void_p(ptr), pattern * (width // word), walk, stream=stream)
         return
     # The words of the element differ, so each is filled as an array of its own.
     word = min(word, itemsize & -itemsize)

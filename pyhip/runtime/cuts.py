@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyhip.runtime.shapes import ceil_div
 from pyhip.runtime.walk import Cut, Space
 
 VECTOR_BYTES = 16
 """A GPU's widest access."""
-_SECTOR_BYTES = 32  # The least that a GPU's caches move.
-_WAVE = 32
-_LONGEST_VECTOR_RUN = 64
+SECTOR_BYTES = 32
+"""The least that a GPU's caches move. Writing part of one takes twice as long as writing all of it."""
+_WAVE, _LINE_BYTES = 32, 128
 _NARROWEST_INTERLEAVED_STORE = 4
 _CORE_SHORT_ROW = 16  # Finding a run costs a core as much as a few dozen elements do.
 _CORE_LINES = 64  # A core's first cache holds this many lines, even if their addresses collide.
@@ -22,7 +21,7 @@ class Memory(NamedTuple):
 
     itemsize: int
     misalignment: int = 0
-    """Its address modulo VECTOR_BYTES."""
+    """Its address modulo SECTOR_BYTES."""
     is_written: bool = False
 
 
@@ -40,21 +39,28 @@ def for_cores(space: Space, length: int, arrays: Sequence[Memory]) -> Cut:
 def for_waves(space: Space, length: int, arrays: Sequence[Memory]) -> Cut:
     """Neighbouring threads take neighbouring runs, and together they should touch few sectors, and all of each."""
     row, across = space.row, _crossing(space, 0, arrays)
-    if across is not None and row.size * arrays[0].itemsize >= _SECTOR_BYTES:
-        if 2 * space.axes[across].size >= length:
+    if across is not None and row.size * arrays[0].itemsize >= SECTOR_BYTES:
+        if 2 * space.axes[across].size >= length or arrays[0].is_written:
             # The threads follow the first array, and each reads a sector of the transposed one.
             return Cut(across, length, within=(0,))
         return Cut(0, length, within=(across,))
     if suits_vectors(space, length, arrays):
         return Cut(0, length)
 
-    def efficiency(n: int) -> float:
-        size, runs = space.axes[n].size, ceil_div(space.axes[n].size, length)
-        neighbours = runs * math.prod(axis.size for axis in space.axes[:n])
-        return min(size / (runs * length), 0.95) * math.pow(min(neighbours / (4 * _WAVE), 1), 0.25)
+    def interleaving(n: int) -> Cut:
+        # A wave's accesses then start on a sector for each element of its runs.
+        size, multiple = space.axes[n].size, _LINE_BYTES // math.gcd(space.axes[n].steps[0], _LINE_BYTES)
+        return Cut(n, length, multiple if size >= 8 * multiple * length else 1, tuple(range(n)))
 
-    best = max(range(len(space.axes)), key=efficiency)
-    return Cut(best, length, interleaved=True, within=tuple(range(best)))
+    def efficiency(cut: Cut) -> float:
+        axis = space.axes[cut.axis]
+        runs, repeated = cut.runs(axis.size), axis.steps[: len(arrays)].count(0)
+        neighbours = runs * math.prod(axis.size for axis in space.axes[: cut.axis])
+        is_ragged = runs * axis.steps[0] % SECTOR_BYTES != 0
+        busy = min(axis.size / (runs * length), 0.95) * math.pow(min(neighbours / (4 * _WAVE), 1), 0.25)
+        return busy * (1 - 0.1 * is_ragged + 0.05 * repeated)
+
+    return max(map(interleaving, reversed(range(len(space.axes)))), key=efficiency)
 
 
 def suits_vectors(space: Space, length: int, arrays: Sequence[Memory]) -> bool:
@@ -63,10 +69,8 @@ def suits_vectors(space: Space, length: int, arrays: Sequence[Memory]) -> bool:
     if row.size < 4 * length and row.size % length:
         return False
     for k, (itemsize, misalignment, is_written) in enumerate(arrays):
-        # Two accesses of one thread each write half a sector, which takes longer than writing all of it.
+        # Two accesses of one thread would each write half a sector.
         if is_written and itemsize >= _NARROWEST_INTERLEAVED_STORE and itemsize * length > VECTOR_BYTES:
-            return False
-        if itemsize * length > _LONGEST_VECTOR_RUN:
             return False
         places = [space.starts[k] + misalignment, *(axis.steps[k] for axis in outer)]
         is_aligned = all(place % min(itemsize * length, VECTOR_BYTES) == 0 for place in places)

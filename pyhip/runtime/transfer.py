@@ -11,6 +11,7 @@ from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike, stream_handle, wait_for_stream
 
 _MIN_STAGED_BYTES = 8 * 2**20
+_MIN_SHARED_BYTES = 2**20  # From here on, a strided host array is worth gathering on all cores.
 
 
 def upload(target: Span, host: NDArray[Any], stream: StreamLike) -> None:
@@ -24,7 +25,10 @@ def upload(target: Span, host: NDArray[Any], stream: StreamLike) -> None:
     # A transposed array crosses the bus as it lies, and the device puts it in order.
     order = sorted(range(host.ndim), key=lambda axis: -abs(host.strides[axis]))
     dense = host.transpose(order)
-    dense = dense if dense.flags.c_contiguous else dense.copy()
+    if not dense.flags.c_contiguous:
+        dense = (
+            dense.copy() if dense.nbytes < _MIN_SHARED_BYTES else contiguous_copy(Span.of_host(dense), None).as_host()
+        )
     target = target.transpose(order)
     landing = target if target.is_contiguous else Span.allocate(target.device, target.shape, target.dtype)
     _move("upload", landing, dense, stream)
@@ -40,8 +44,10 @@ def download(host: NDArray[Any], source: Span, stream: StreamLike) -> None:
     else:
         landing = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
         _move("download", source if source.is_contiguous else contiguous_copy(source, stream), landing, stream)
-        if landing is not host:
+        if landing is not host and host.nbytes < _MIN_SHARED_BYTES:
             host[...] = landing
+        elif landing is not host:
+            copy_on_device(Span.of_host(host), Span.of_host(landing), None)
     source.device.raise_reported_failure()
 
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyhip.runtime.shapes import Shape, ceil_div
+from pyhip.runtime.shapes import Shape, ceil_div, round_up
 
 MAX_RANK = 8
 _HEADER = struct.Struct("2Q2i2I")
@@ -22,10 +22,14 @@ class Cut(NamedTuple):
 
     axis: int
     length: int
-    interleaved: bool = False
-    """Whether neighbouring elements belong to neighbouring runs, and not to one."""
+    interleaved: int = 0
+    """Unless it is 0, neighbouring elements belong to neighbouring runs, whose number is a multiple of this."""
     within: Shape = ()
     """The axes that are walked before the next run on the cut axis, from the innermost on."""
+
+    def runs(self, size: int) -> int:
+        """How many an axis of that size has."""
+        return min(round_up(ceil_div(size, self.length), self.interleaved or 1), size)
 
 
 class Piece(NamedTuple):
@@ -101,7 +105,7 @@ def _pieces(starts: Shape, axes: list[Axis], cut: Cut) -> list[Piece]:
 
 def _piece(starts: Shape, axes: list[Axis], cut: Cut) -> Piece:
     size, steps = axes[cut.axis]
-    runs = ceil_div(size, cut.length)
+    runs = cut.runs(size)
     if cut.interleaved:
         full = ceil_div(size, runs)
         full_runs, rest, stride, between = size - (full - 1) * runs, full - 1, _times(steps, runs), steps

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from pyhip.graph import ops
-from pyhip.graph.ops import normalisation
+from pyhip.graph import normalising, ops
 from tests.graph.harness import Trial, assert_agree, both_executors
 
 pytestmark = [
@@ -18,7 +17,7 @@ pytestmark = [
 
 @pytest.fixture(autouse=True, params=["in one launch", "pass by pass"])
 def _way(request, monkeypatch):
-    monkeypatch.setattr(normalisation, "suits_one_launch", lambda *_: request.param == "in one launch")
+    monkeypatch.setattr(normalising, "_pays", lambda *_: request.param == "in one launch")
 
 
 def by_definition(dims, count, is_centred):

@@ -1,6 +1,6 @@
 """Hashing, comparing, copying, filling and moving arrays of many sizes, types and layouts.
 
-On a GPU the peer is PyTorch, and CuPy too for transfers. On the CPU platform it is NumPy, and xxHash for the hash.
+On a GPU the peer is PyTorch, and CuPy too for transfers. On the CPU platform it is NumPy. The hash's is xxHash.
 """
 
 import functools
@@ -57,7 +57,9 @@ def views(side: int) -> Iterator[Case]:
     yield Case("NCHW as NHWC, 96 channels, float16", (images, 96, 101, 103), "float16", permuted(0, 2, 3, 1))
 
 
-def device_races(torch: Any, pinned: Any, case: Case, interface: Callable[[Any], Any], reverse: bool = False) -> dict:
+def device_races(
+    torch: Any, xxhash: Any, pinned: Any, case: Case, interface: Callable[[Any], Any], reverse: bool = False
+) -> dict:
     """`interface` turns PyTorch's tensor into the array that pyhip gets."""
     base = torch.randn(case.shape, device="cuda")
     tensor = case.view(base.to(getattr(torch, case.dtype)) if case.dtype != "bool" else base > 0)
@@ -68,15 +70,16 @@ def device_races(torch: Any, pinned: Any, case: Case, interface: Callable[[Any],
     ours, our_expected = interface(tensor)[::-1] if reverse else interface(tensor), interface(expected)
     is_own = isinstance(ours, pyhip.DeviceArray)
 
-    def download() -> None:
-        """A hash that sees the order has to start with this, since PyTorch has none of its own."""
-        for part in logical().split(len(pinned) // 4) if tensor.nbytes > len(pinned) else [logical()]:
-            pinned[: part.nbytes].view(part.dtype).view(part.shape).copy_(part)
+    # PyTorch has no hash that sees the order, so its users hash on the host. Pinned memory is their fastest way there.
+    landing = pinned[: tensor.nbytes]
+    on_host, shaped = landing.numpy(), landing.view(tensor.dtype).view(tensor.shape)
 
-    if tensor.nbytes <= len(pinned) and not reverse:
-        download = functools.partial(pinned[: tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_, tensor)
+    def through_the_host() -> None:
+        shaped.copy_(logical())
+        xxhash.xxh3_128_digest(on_host)
+
     races = {
-        "Hash": lambda: (functools.partial(pyhip.hash_buffer, ours), download),
+        "Hash": lambda: (functools.partial(pyhip.hash_buffer, ours), through_the_host),
         "Compare": lambda: (
             functools.partial(pyhip.assert_close, ours, our_expected),
             lambda: torch.testing.assert_close(logical(), expected),
@@ -89,17 +92,17 @@ def device_races(torch: Any, pinned: Any, case: Case, interface: Callable[[Any],
     return races
 
 
-def on_device(torch: Any, cupy: Any) -> None:
-    survey, pinned = Survey("Hash", "Compare", "Copy", "Fill"), torch.empty(2**31, dtype=torch.uint8, pin_memory=True)
+def on_device(torch: Any, xxhash: Any, cupy: Any) -> None:
+    survey, pinned = Survey("Hash", "Compare", "Copy", "Fill"), torch.empty(2**33, dtype=torch.uint8, pin_memory=True)
     typed = (Case(f"{dtype} [50,000,017]", (50_000_017,), dtype) for dtype in TYPES)
-    for case in (*dense(1, 256, 10_007, 1_000_003, 10_000_019, 100_000_007, 2**31 + 11), *typed, *views(16384)):
-        survey.row(case.title, device_races(torch, pinned, case, pyhip.from_dlpack))
+    for case in (*dense(1, 256, 10_007, 1_000_003, 10_000_019, 100_000_007, 2**31 - 1), *typed, *views(16384)):
+        survey.row(case.title, device_races(torch, xxhash, pinned, case, pyhip.from_dlpack))
         if math.prod(case.shape) > 2**30:
             torch.cuda.empty_cache()
-    survey.row("reversed", device_races(torch, pinned, Case("", (2**28,)), pyhip.from_dlpack, reverse=True))
+    survey.row("reversed", device_races(torch, xxhash, pinned, Case("", (2**28,)), pyhip.from_dlpack, reverse=True))
     for name, interface in {"PyTorch's": lambda tensor: tensor, **({"CuPy's": cupy.asarray} if cupy else {})}.items():
         for case in dense(256, 1_000_003):
-            survey.row(f"{name} {case.title}", device_races(torch, pinned, case, interface))
+            survey.row(f"{name} {case.title}", device_races(torch, xxhash, pinned, case, interface))
     survey.finish()
 
 
@@ -123,7 +126,7 @@ def transfer_races(torch: Any, cupy: Any, case: Case) -> dict:
 def transfers(torch: Any, cupy: Any) -> None:
     survey = Survey("Upload", "Download")
     wanted = ("misaligned", "transposed float32", "odd block, transposed", "every other column", "3 of 4 channels")
-    sizes = dense(1, 1009, 30_011, 250_007, 750_019, 1_500_007, 3_000_017, 10_000_019, 100_000_007, 2**31 + 11)
+    sizes = dense(1, 1009, 30_011, 250_007, 750_019, 1_500_007, 3_000_017, 10_000_019, 100_000_007, 2**31 - 1)
     for case in (*sizes, *(case for case in views(4096) if case.title in wanted)):
         survey.row(case.title, transfer_races(torch, cupy, case))
     survey.finish()
@@ -160,7 +163,7 @@ def on_host() -> None:
 def run(_: Table) -> None:
     if not on_gpu():
         on_host()
-    elif torch := peer("torch"):
+    elif (torch := peer("torch")) and (xxhash := peer("xxhash")):
         cupy = peer("cupy")
-        on_device(torch, cupy)
+        on_device(torch, xxhash, cupy)
         transfers(torch, cupy)

@@ -71,7 +71,7 @@ def hash_with_vectors_of(bits: int, values: np.ndarray) -> functools.partial:
     kernel = StreamingKernel(pyhip.Kernel(image, image.code.kernels["hash_complex_4"]))
     ((blocks, walk),) = kernel.plan(Space.of(values.shape, (values.strides, (1,))), [Memory(8)], 8)
     pointer = ctypes.c_void_p(values.ctypes.data)
-    return functools.partial(kernel.collect, blocks, 16, pointer, walk, stream=None)
+    return functools.partial(kernel.collect, blocks, 16, (pointer, walk), None)
 
 
 def on_host(table: Table) -> None:

@@ -172,10 +172,15 @@ HIPKERN_DEVICE void encode(ElementType type, int count, const double (&values)[L
     case Storage::kF64: return each([](double value) { return bit_cast<u64>(value); });
     case Storage::kF32: return each([](float value) { return bit_cast<u32>(value); });
     case Storage::kF16:
+#ifdef HIPKERN_ROUNDS_TO_16_BITS
+      return each([](double value) { return double_to_half(value); });
+    case Storage::kBF16: return each([](double value) { return double_to_bfloat16(value); });
+#else
     case Storage::kBF16:
       return each([=](double value) {
         return encode_small_float<16>(value, type.mantissa_bits, type.bias, Specials::kIeee);
       });
+#endif
     case Storage::kF8: return each([=](double value) { return encode_fp8(value, type); });
     default: return each([=](double value) { return encode_as_integer(value, type.storage); });
   }

@@ -66,7 +66,7 @@
   REAL(inverse_deviation, 2, inverse_deviation(a, b))                       \
   REAL(scaled_product, 2, a * b * s0)                                       \
   REAL(running_average, 3, (1 - c) * a + c * b * s0)                        \
-  REAL(normalise, 5, normalised(standardised(a, b, c), d, e))               \
+  REAL(normalise, 5, standardised(a, b, c) * d + e)                         \
   REAL(normalise_bwd, 7, input_gradient(a * b, standardised(c, d, e), e, f, g)) \
   /* Block scaling. */                                                      \
   REAL(block_scale, 2, smaller(round_up(a / b, s0, s1), s2))                \
@@ -77,7 +77,6 @@ namespace hipkern {
 
 HIPKERN_DEVICE double inverse_deviation(double variance, double epsilon) { return 1 / sqrt(variance + epsilon); }
 HIPKERN_DEVICE double standardised(double x, double mean, double inverse) { return (x - mean) * inverse; }
-HIPKERN_DEVICE double normalised(double x_hat, double scale, double bias) { return x_hat * scale + bias; }
 
 // Of a normalisation, where `g` is the incoming gradient times the scale.
 HIPKERN_DEVICE double input_gradient(double g, double x_hat, double inverse, double mean_g, double mean_g_x_hat) {

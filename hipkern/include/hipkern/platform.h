@@ -195,6 +195,22 @@ HIPKERN_DEVICE u64 clock_ns() {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 900
+// These round once, to the nearest. Elsewhere the element header does that with integers.
+#define HIPKERN_ROUNDS_TO_16_BITS
+HIPKERN_DEVICE u16 double_to_half(double value) {
+  u16 bits;
+  asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+  return bits;
+}
+
+HIPKERN_DEVICE u16 double_to_bfloat16(double value) {
+  u16 bits;
+  asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+  return bits;
+}
+#endif
+
 #ifndef HIPKERN_CPU
 // CPUs have no such instruction everywhere, so there the element header decodes the bits.
 HIPKERN_DEVICE float half_to_float(u16 bits) {

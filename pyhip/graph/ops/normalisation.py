@@ -85,21 +85,21 @@ class Normalisation(Operation):
             {_SYNONYMS.get(role, role): plan.view(uid).with_ones(dims[role]) for role, uid in uids.items()}
             for uids in (self.inputs(), self.outputs())
         )
-        axes = self.axes(plan.tensors)
-        if axes.statistic != axes.parameter and suits_one_launch(plan, given["x"], axes.statistic):
-            self._plan_by_groups(plan, given, wanted)
+        axes, views = self.axes(plan.tensors), {"bias": plan.constant(0.0), **given, **wanted}
+        if axes.statistic != axes.parameter and suits_one_launch(plan, views, axes.statistic):
+            self._plan_by_groups(plan, views, has_statistics="inv_variance" in given)
         elif "y" in wanted:
             self._plan_forward(plan, {**given, **self._statistics(plan, given)}, wanted)
         else:
             self._plan_backward(plan, {**given, **self._statistics(plan, given)}, wanted)
 
-    def _plan_by_groups(self, plan: Plan, given: dict[str, View], wanted: dict[str, View]) -> None:
-        views, dims = {"bias": plan.constant(0.0), **given, **wanted}, self.axes(plan.tensors).statistic
-        if "dx" in wanted and "inv_variance" not in given:
-            views |= {role: plan.scratch(dims, order=given["x"].order) for role in ("mean", "inv_variance")}
-        normalise_groups(plan, views, dims, None if "inv_variance" in given else given["epsilon"], self.is_centred)
-        if "dx" in wanted:
-            self._plan_parameter_gradients(plan, {"mean": plan.constant(0.0), **views}, wanted)
+    def _plan_by_groups(self, plan: Plan, views: dict[str, View], has_statistics: bool) -> None:
+        dims, is_backward = self.axes(plan.tensors).statistic, "dx" in views
+        if is_backward and not has_statistics:
+            views |= {role: plan.scratch(dims, order=views["x"].order) for role in ("mean", "inv_variance")}
+        normalise_groups(plan, views, dims, None if has_statistics else views["epsilon"], self.is_centred)
+        if is_backward:
+            self._plan_parameter_gradients(plan, {"mean": plan.constant(0.0), **views}, views)
 
     def _statistics(self, plan: Plan, given: dict[str, View]) -> dict[str, View]:
         """The mean and the inverse deviation, and the variance if they need it. What is not given is computed."""

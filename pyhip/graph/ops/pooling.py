@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import BOOL, Enumeration, slot
-from pyhip.graph.elementwise import NO_OPERAND, are_integers, operand
+from pyhip.graph.elementwise import NO_OPERAND, Fold, are_integers, operand, reduce_into
 from pyhip.graph.layout import Dims
 from pyhip.graph.operation import (
     Operation,
@@ -36,6 +37,7 @@ from pyhip.runtime.walk import Cut, Space
 _KERNEL_AXES = 3
 _WINDOW = struct.Struct("25qd2I")
 _RUN_OF_A_LONE_THREAD, _RUN_IN_A_BLOCK = 64, 4
+_LARGE_WINDOW = 48  # From here on a window is worth several threads, as the reduce kernel has them.
 _BYTES_PER_RESULT = 16  # A result costs about as much as this much memory traffic.
 
 
@@ -170,8 +172,24 @@ class ResampleFwdAttributes(_Pooling, _ForwardTensors):
 
     def plan(self, plan: Plan) -> None:
         x, y = plan.view(self.x), plan.view(self.y)
+        is_maximum = self.resample_mode == ResampleMode.MAXPOOL
+        if self.index is None and math.prod(self.window) >= _LARGE_WINDOW and (windows := self._whole_windows(x, y)):
+            target = y.with_ones((*y.dims, *[1] * len(self.window)))
+            reduce_into(plan, target, Fold.MAX if is_maximum else Fold.ADD, "identity", windows, mean=not is_maximum)
+            return
         maximum = "maximum_exact" if are_integers(x, y) else "maximum_real"
-        self._launch(plan, maximum if self.resample_mode == ResampleMode.MAXPOOL else "mean", y, x, self.index)
+        self._launch(plan, maximum if is_maximum else "mean", y, x, self.index)
+
+    def _whole_windows(self, x: View, y: View) -> View | None:
+        """x with the axes of y and then those of a window, unless a window leaves the image."""
+        ends = (
+            (count - 1) * stride + size
+            for count, stride, size in zip(y.dims[2:], self.stride, self.window, strict=True)
+        )
+        if any(self.pre_padding) or any(map(operator.gt, ends, x.dims[2:])):
+            return None
+        between = map(operator.mul, x.strides[2:], self.stride)
+        return replace(x, dims=(*y.dims, *self.window), strides=(*x.strides[:2], *between, *x.strides[2:]))
 
     def output_type(self, role: str, tensors: Tensors) -> DataType:
         return DataType.INT32 if role == "index" else tensors[self.x].data_type
