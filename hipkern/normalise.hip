@@ -1,6 +1,5 @@
 // Normalises groups of elements, or finds the gradient of that, in one launch. The threads of a group make all passes
 // over it in a row, so only the first reads it from memory and the others find it in the cache.
-#define HIPKERN_NO_CALLS
 #include <hipkern/formulas.h>
 #include <hipkern/lanes.h>
 
@@ -31,6 +30,15 @@ struct Place {
   ElementType type;
   i64 stride;
 };
+
+HIPKERN_DEVICE Place place_of(const Normalisation& job, const Members& members, const i64* start, u32 run, int k) {
+  const i64 offset = start[k] + members.start[k] + run * members.axes[0].step[k];
+  return {job.operands[k].address + offset, job.operands[k].type, members.stride[k]};
+}
+
+HIPKERN_DEVICE void read(Place place, int count, double (&values)[kRun]) {
+  load(unhoisted(place.type), place.address, unhoisted(place.stride), count, values);
+}
 
 struct Pair {
   double first, second;
@@ -69,10 +77,7 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
   const int count = members.count_at(run);
   const auto each = [&](auto visit) { for_each<kRun>(kOnCpu ? count : kRun, visit); };
   const auto x_hat = [&](double x) { return standardised(x, group.mean, group.inverse); };
-  const auto place_of = [&](int k) {
-    char* address = job.operands[k].address + members.start[k] + start[k] + run * members.axes[0].step[k];
-    return Place{address, job.operands[k].type, members.stride[k]};
-  };
+  const auto place = [&](int k) { return place_of(job, members, start, run, k); };
 
   // One copy of the loads serves all operands, and only two runs are held at a time. Going forward the order is x, the
   // scale and the bias, and going backward dy, the scale and x. The scale multiplies what came before it.
@@ -81,8 +86,7 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
   HIPKERN_NO_UNROLL
   for (int turn = finds_statistic ? 2 : 0; turn < 3; ++turn) {
     const bool is_x = finds_statistic || (turn == 2) == is_backward;
-    const Place place = turn == 1 ? place_of(kScale) : is_x ? place_of(kX) : place_of(kThird);
-    load(unhoisted(place.type), place.address, unhoisted(place.stride), count, last);
+    read(turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird), count, last);
     if (turn == 0 && is_x) each([&](int i) { last[i] = x_hat(last[i]); });
     if (turn == 0) each([&](int i) { product[i] = last[i]; });
     if (turn == 1) each([&](int i) { product[i] *= last[i]; });
@@ -103,7 +107,7 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
   } else {
     each([&](int i) { last[i] += product[i]; });
   }
-  const Place result = place_of(kResult);
+  const Place result = place(kResult);
   store(unhoisted(result.type), result.address, unhoisted(result.stride), count, last);
   return {0, 0};
 }
@@ -155,5 +159,35 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
       if (pass == kFindGradientMeans) group.gradient_means = {is_centred ? mean : 0, sums.second / job.group_size};
     }
     if (finds_statistics && runs && lane == 0) move_statistics(job, start, true, group);
+  }
+}
+
+// Adds up dy·x̂ and dy over the groups, which gives the gradients of the scale and the bias. The result is float64, and
+// holds one such pair of rows for each of `job.lanes` parts of the groups. A thread takes one run of one part.
+HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, Walk<kOperands, 1> groups,
+                        Members members) {
+  const Share share = share_of_block(members.runs * job.lanes, kStreamThreads);
+  for (u64 task = share.first + (kOnCpu ? 0 : thread_id()); task < share.end; task += share.step) {
+    const u32 part = u32(task) / u32(members.runs), run = u32(task) - part * u32(members.runs);
+    const int count = members.count_at(run);
+    double of_scale[kRun] = {}, of_bias[kRun] = {};
+    HIPKERN_NO_UNROLL
+    for (u64 number = part; number < groups.runs; number += job.lanes) {
+      i64 start[kOperands];
+      groups.locate(number, start);
+      Group group = {};
+      move_statistics(job, start, false, group);
+      double x[kRun], dy[kRun];
+      read(place_of(job, members, start, run, kX), count, x);
+      read(place_of(job, members, start, run, kThird), count, dy);
+      for_each<kRun>(kOnCpu ? count : kRun, [&](int i) {
+        of_scale[i] += dy[i] * standardised(x[i], group.mean, group.inverse);
+        of_bias[i] += dy[i];
+      });
+    }
+    const i64 row_bytes = i64(job.group_size) * sizeof(double), start[kArrays] = {0, 0, 0, 2 * part * row_bytes};
+    const Place sums = place_of(job, members, start, run, kResult);
+    store_run<double, kRun>(sums.address, sums.stride, count, [&](int i) { return of_scale[i]; });
+    store_run<double, kRun>(sums.address + row_bytes, sums.stride, count, [&](int i) { return of_bias[i]; });
   }
 }

@@ -4,7 +4,6 @@ import functools
 import math
 import numbers
 import struct
-from ctypes import c_void_p
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -129,7 +128,7 @@ def compare(
     forms = actual.dtype, expected.dtype, actual.strides, expected.strides, one % SECTOR_BYTES, other % SECTOR_BYTES
     kernel, settings, passes, size, rtol, atol = _plan(device, shape, rtol, atol, forms)
     for blocks, walk in passes:
-        records += kernel.collect(blocks, _FINDINGS.size, (c_void_p(one), c_void_p(other), settings, walk), stream)
+        records += kernel.collect(blocks, _FINDINGS.size, (one, other, settings, walk), stream)
     found = _FINDINGS.unpack(records) if len(records) == _FINDINGS.size else _combined(records)
     result = Comparison(not found[0], found[0], size, found[2], found[4], rtol, atol, device, shape, found)
     if found[0]:

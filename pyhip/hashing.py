@@ -7,7 +7,6 @@ mix is SplitMix64's output function and positions count in C order. It is not cr
 import functools
 import struct
 from collections.abc import Iterator
-from ctypes import c_void_p
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -94,7 +93,7 @@ def hash_buffer(
     passes, whole, dtype = plan
     sums = [0, 0, 0]
     for kernel, part, blocks, walk in passes:
-        records = kernel.collect(blocks, _SUMS.size, (c_void_p(ptr), walk), stream)
+        records = kernel.collect(blocks, _SUMS.size, (ptr, walk), stream)
         first, second = _SUMS.unpack(records) if blocks == 1 else _add_records(records)
         sums[part] += first
         sums[part + 1] += second

@@ -16,7 +16,7 @@ from pyhip.graph.softmax import Box, Softmax
 from pyhip.graph.view import View
 
 # The most elements in any scratch array. The host's should stay in its cache, and a device's must fill the device.
-_HOST_ELEMENTS, _DEVICE_ELEMENTS = 1 << 22, 1 << 25
+_HOST_ELEMENTS, _DEVICE_ELEMENTS = 1 << 22, 3 << 24
 
 
 def forward(plan: Plan, softmax: Softmax, q: View, k: View, v: View, o: View) -> None:

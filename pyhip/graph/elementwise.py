@@ -27,7 +27,6 @@ _REDUCTION = struct.Struct("qd3I4x")
 # Any element costs about as much as this many bytes of memory traffic.
 BYTES_PER_ELEMENT = 8
 _SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
-_ALWAYS_SWEEP = True
 
 Parts = tuple[View | bytes, ...]
 NO_OPERAND: Parts = (bytes(16),)
@@ -111,9 +110,7 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
     formula = _formulas(plan.device)[name]
     exact = formula.is_exact and are_integers(out, *inputs) and all(float(value).is_integer() for value in settings)
     kernel = streaming_kernel(plan.device, "map", f"map_{'exact' if exact else 'real'}_{len(inputs)}")
-    whole = [view.broadcast_to(out.dims) for view in (out, *inputs)]
-    sweeps = _ALWAYS_SWEEP or suits_vectors(space_of(out.dims, whole), kernel.run_length, _memories(whole, 0))
-    for views, steps, count in _sweeps(whole, _tuning(kernel)) if sweeps else [(whole, [0] * len(whole), 1)]:
+    for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], _tuning(kernel)):
         arguments = operand(views[0]), _expression(formula, views[1:], settings)
         repeats = struct.pack(f"{len(views) + 1}q", *steps, count)
         for blocks, walk in kernel.plan(space_of(views[0].dims, views), _memories(views, 0), BYTES_PER_ELEMENT * count):
@@ -123,7 +120,8 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
 def _sweeps(views: Sequence[View], tuning: _Tuning) -> Iterator[tuple[Sequence[View], Sequence[int], int]]:
     """Parts of a map: where the sweeps start, each operand's step in bytes, and the number of steps.
 
-    They go along the axis on which the most inputs repeat. Without such an axis there is nothing to gain.
+    They go along the axis on which the most inputs repeat. Without such an axis there is nothing to gain, and neither
+    is there with few inputs and wide results, where memory is the limit.
     """
     out = views[0]
 
@@ -133,7 +131,7 @@ def _sweeps(views: Sequence[View], tuning: _Tuning) -> Iterator[tuple[Sequence[V
     outer_axes = [axis for axis in out.order if out.dims[axis] > 1][:-1]
     axis = max((axis for axis in outer_axes if out.dims[axis] >= _SHORTEST_SWEEP), key=repeating, default=None)
     longest = min(_LONGEST_SWEEP, out.size // tuning.sweeps)
-    if axis is None or not repeating(axis) or longest < 2:
+    if axis is None or not repeating(axis) or longest < 2 or (len(views) <= 3 and out.itemsize >= 4):
         yield views, [0] * len(views), 1
         return
     repeats = min(longest, out.dims[axis])
@@ -189,7 +187,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, 1))
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
     job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold)
-    blocks = kernel.blocks_for_tasks(groups * splits, kept.size * reduced.size * BYTES_PER_ELEMENT)
+    blocks = min(groups * splits, kernel.blocks_for(kept.size * reduced.size * BYTES_PER_ELEMENT))
     arguments = operand(target), _expression(formula, inputs, ()), job, of_kept.walk, of_reduced.walk
     plan.launch(kernel.kernel, blocks, kernel.threads, *arguments)
     if splits > 1:

@@ -7,7 +7,6 @@ import math
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from ctypes import c_void_p
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -99,7 +98,7 @@ class Plan:
 
         def bind(addresses: Addresses) -> Action:
             resolved = (_resolve(argument, addresses) for argument in arguments)
-            return functools.partial(kernel.launch, grid, block, *resolved, shared_bytes=shared_bytes)
+            return functools.partial(kernel.launch_at, grid, block, *resolved, shared_bytes=shared_bytes)
 
         self._steps.append(bind)
 
@@ -183,7 +182,7 @@ def _address(view: View, addresses: Addresses) -> int:
 
 def _resolve(argument: object, addresses: Addresses) -> object:
     if isinstance(argument, View):
-        return c_void_p(_address(argument, addresses))
+        return _address(argument, addresses)
     if isinstance(argument, tuple):
         return b"".join(_ADDRESS.pack(_address(p, addresses)) if isinstance(p, View) else p for p in argument)
     return argument

@@ -20,7 +20,6 @@ from pyhip.runtime.walk import Space
 _WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
 _MOST_WATCHED_BLOCKS = 64
 _MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
-_SMALL_JOB_THREADS = 256
 _ROUNDS = 8
 _images: dict[tuple[Device, str], Image] = {}
 _loading = threading.Lock()
@@ -74,7 +73,7 @@ class StreamingKernel:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.device, self._launch, self.threads = kernel.device, kernel.launch, kernel.max_block_size
+        self.device, self._launch, self.threads = kernel.device, kernel.launch_at, kernel.max_block_size
         walks = (_WALK_TYPE.fullmatch(parameter.type_name) for parameter in kernel.parameters)
         self.run_length = max((int(walk[1]) for walk in walks if walk), default=1)
         self._max_blocks = kernel.resident_blocks(self.threads)
@@ -93,7 +92,7 @@ class StreamingKernel:
             pieces = space.pieces(cuts.for_cores(space, self.run_length, arrays))
             return [Pass(self.blocks_for(piece.size * element_bytes), piece.walk) for piece in pieces]
         # A small job ends soonest if all threads of its block have a part in it.
-        length = min(self.run_length, ceil_div(space.size, _SMALL_JOB_THREADS))
+        length = min(self.run_length, ceil_div(space.size, self.threads))
         # Blocks stay closer together in memory if they start one after another than if a few of them loop. But each
         # has to set itself up, which shows where memory is not the limit, and each that only reads leaves a record.
         most = self._max_blocks
@@ -110,7 +109,7 @@ class StreamingKernel:
         return min(tasks, self.blocks_for(nbytes) if self.threads == 1 else _MOST_BLOCKS)
 
     def launch(self, nbytes: int, *arguments: object, stream: StreamLike) -> None:
-        self.run(self.blocks_for(nbytes), *arguments, stream=stream)
+        self.kernel.launch(self.blocks_for(nbytes), self.threads, *arguments, stream=stream)
 
     def run(self, blocks: int, *arguments: object, stream: StreamLike) -> None:
         if stream is not None:
@@ -128,9 +127,9 @@ class StreamingKernel:
         else:
             blocks = min(blocks, records.BUFFER_BYTES // record_bytes)
         if stream is None:
-            self._launch(blocks, self.threads, buffer.pointer, *arguments)
+            self._launch(blocks, self.threads, buffer.address, *arguments)
         else:
-            self.run(blocks, buffer.pointer, *arguments, stream=stream)
+            self.run(blocks, buffer.address, *arguments, stream=stream)
         found = buffer.watch(blocks * record_bytes) if is_brief else None
         if found is None:
             if self._is_asynchronous:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from ctypes import c_void_p
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -72,7 +71,7 @@ def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
         target.device, "copy", target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides
     )
     for kernel, _, blocks, walk in plan.launches:
-        kernel.run(blocks, c_void_p(to), c_void_p(start), walk, stream=stream)
+        kernel.run(blocks, to, start, walk, stream=stream)
 
 
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
@@ -81,7 +80,7 @@ def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
     pattern = (element * word)[:word]
     if element * word == pattern * itemsize:
         for kernel, width, blocks, walk in launches:
-            kernel.run(blocks, c_void_p(ptr), pattern * (width // word), walk, stream=stream)
+            kernel.run(blocks, ptr, pattern * (width // word), walk, stream=stream)
         return
     # The words of the element differ, so each is filled as an array of its own.
     word = min(word, itemsize & -itemsize)

@@ -109,9 +109,17 @@ class Kernel:
         """`launch(grid, block, *arguments, shared_bytes=0, stream=None)` checks a launch and queues it."""
         if self._surrounding:
             return lambda grid, block, *arguments, **options: self.bind(grid, block, *arguments, **options)()
+        return self._launcher(takes_addresses=False)
+
+    @functools.cached_property
+    def launch_at(self) -> Launch:
+        """For built-in kernels: like `launch`, but each pointer is an `int`, which nothing checks."""
+        return self._launcher(takes_addresses=True)
+
+    def _launcher(self, takes_addresses: bool) -> Launch:
         driver, limits = self.device.driver, self._limits
         max_block = min(limits.block_size, limits.block[0])
-        return launch_factory(self.parameters, driver.launch_arguments)(
+        return launch_factory(self.parameters, driver.launch_arguments, takes_addresses)(
             kernel=self,
             device=self.device,
             driver=driver,

@@ -52,6 +52,7 @@ def make(kernel, device, driver, call, function, buffers, pack, geometries, max_
                 return
             if status not in driver.wrong_context_statuses:
                 kernel._fail(status)
+        {wrap_addresses}
         kernel.bind(grid, block, *arguments, shared_bytes=shared_bytes, stream=stream)()
 
     return launch
@@ -99,21 +100,25 @@ _NAMESPACE = {
 }
 
 
-def _check(parameter: Parameter, name: str) -> str:
+def _check(parameter: Parameter, name: str, takes_addresses: bool) -> str:
     if parameter.is_pointer:
-        return _POINTER_CHECK.format(a=name, alignment=parameter.alignment)
+        return "" if takes_addresses else _POINTER_CHECK.format(a=name, alignment=parameter.alignment)
     condition = _USUAL_VALUES.get(pack_code(parameter)[-1], "type({a}) is int")
     return _VALUE_CHECK.format(condition=condition.format(a=name, size=parameter.size))
 
 
 @functools.lru_cache(maxsize=256)
-def launch_factory(parameters: tuple[Parameter, ...], launch_arguments: str) -> Callable[..., Callable[..., None]]:
-    names = [f"a{n}" for n in range(len(parameters))]
+def launch_factory(
+    parameters: tuple[Parameter, ...], launch_arguments: str, takes_addresses: bool
+) -> Callable[..., Callable[..., None]]:
+    names = {f"a{n}": parameter for n, parameter in enumerate(parameters)}
+    wrapped = "".join(f"c_void_p({name}), " if kind.is_pointer else f"{name}, " for name, kind in names.items())
     text = _TEMPLATE.format(
         accepted=", ".join(f"accepted_{name}" for name in names),
         names=", ".join(names),
-        checks="".join(map(_check, parameters, names)),
+        checks="".join(_check(parameter, name, takes_addresses) for name, parameter in names.items()),
         launch_arguments=launch_arguments,
+        wrap_addresses=f"arguments = [{wrapped}]" if takes_addresses else "",
     )
     namespace: dict[str, Any] = dict(_NAMESPACE)
     exec(compile(text, "<pyhip launcher>", "exec"), namespace)

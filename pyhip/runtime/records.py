@@ -4,7 +4,6 @@ The blocks write straight to host memory. That spares a copy, and leaves no coun
 """
 
 import collections
-import ctypes
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _GLANCES = range(200)
 class RecordBuffer:
     def __init__(self, device: Device) -> None:
         pinned = pinned_empty(BUFFER_BYTES, np.uint8, device=device)
-        self.memory, self.pointer = pinned.data, ctypes.c_void_p(pinned.ctypes.data)
+        self.memory, self.address = pinned.data, pinned.ctypes.data
 
     def clear(self, nbytes: int) -> None:
         """`nbytes` is a multiple of 4."""

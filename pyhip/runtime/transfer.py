@@ -10,7 +10,7 @@ from pyhip.runtime.pinned import is_pinned
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike, stream_handle, wait_for_stream
 
-_MIN_STAGED_BYTES = 8 * 2**20
+_MIN_STAGED_BYTES = {"upload": 6 * 2**20, "download": 16 * 2**20}
 _MIN_SHARED_BYTES = 2**20  # From here on, a strided host array is worth gathering on all cores.
 
 
@@ -61,7 +61,7 @@ def _move(direction: str, span: Span, host: NDArray[Any], stream: StreamLike) ->
     device, handle = span.device, stream_handle(span.device, stream)
     addresses = span.ptr, host.ctypes.data
     target, source = addresses if direction == "upload" else addresses[::-1]
-    if host.nbytes >= _MIN_STAGED_BYTES and not is_pinned(host):
+    if host.nbytes >= _MIN_STAGED_BYTES[direction] and not is_pinned(host):
         from pyhip.runtime.staging import staging_of  # Its thread pool takes longer to import than all of pyhip.
 
         getattr(staging_of(device), direction)(target, source, host.nbytes, handle)

@@ -166,3 +166,16 @@ def test_a_scale_is_rounded_up_and_capped_and_zero_is_kept(kind):
 def test_quantising_what_is_not_finite_is_an_error(kind, bad):
     with pytest.raises(ArgumentValueError, match="node 0: tensor 1 holds a NaN or an infinity"):
         Trial(kind).results(ops.BlockScaleQuantizeAttributes, x=np.array([1.0, 2.0, bad]), block_size=2)
+
+
+@pytest.mark.parametrize("mode", ["exp", "log", "sin", "tan", "tanh_fwd", "erf", "elu_fwd", "softplus_fwd", "gelu_fwd"])
+def test_equal_inputs_give_equal_bits_wherever_they_stand(kind, mode):
+    values = np.random.default_rng(0).uniform(0.01, 2, 400) * (-1 if mode == "elu_fwd" else 1)
+
+    def in_rows_of(length):
+        trial = Trial(kind, dense=True)
+        x = trial.builder.input((values.size // length, length), strides=(length + 1, 1))
+        trial.values[x.uid] = values.reshape(x.dims)
+        return trial.outputs(trial.builder.pointwise(mode, x))[0].tobytes()
+
+    assert in_rows_of(400) == in_rows_of(20) == in_rows_of(25) == in_rows_of(100)

@@ -70,8 +70,7 @@ def hash_with_vectors_of(bits: int, values: np.ndarray) -> functools.partial:
     image = Image(device, compile_builtin(toolchain_for(device), source))
     kernel = StreamingKernel(pyhip.Kernel(image, image.code.kernels["hash_complex_4"]))
     ((blocks, walk),) = kernel.plan(Space.of(values.shape, (values.strides, (1,))), [Memory(8)], 8)
-    pointer = ctypes.c_void_p(values.ctypes.data)
-    return functools.partial(kernel.collect, blocks, 16, (pointer, walk), None)
+    return functools.partial(kernel.collect, blocks, 16, (values.ctypes.data, walk), None)
 
 
 def on_host(table: Table) -> None:

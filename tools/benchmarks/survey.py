@@ -4,20 +4,23 @@ import statistics
 from collections.abc import Callable
 
 from pyhip.units import format_seconds
-from tools.benchmarks.harness import once_seconds, wall_seconds
+from tools.benchmarks.harness import once_seconds
 
-_ROUND_S, _LONG_CALL_S = 1e-3, 0.2
+_ROUND_S, _LONG_CALL_S = 3e-3, 0.2
 Job = Callable[[], object]
 
 
 def seconds_of(*jobs: Job) -> list[float]:
-    """Short jobs are repeated, and long ones run once."""
+    """The jobs take turns. Short ones are repeated within a turn, and long ones run once."""
     first = [once_seconds(job) for job in jobs]
-    if min(first) > _LONG_CALL_S:
-        return first
-    slowest = max(once_seconds(job) for job in jobs)
-    calls, rounds = max(1, int(_ROUND_S / slowest)), 7 if slowest < 10 * _ROUND_S else 1
-    return list(wall_seconds(dict(enumerate(jobs)), rounds, calls).values())
+    if max(first) > _LONG_CALL_S:
+        return [
+            seconds if seconds > _LONG_CALL_S else once_seconds(job) for job, seconds in zip(jobs, first, strict=True)
+        ]
+    warm = [once_seconds(job) for job in jobs]
+    calls, rounds = [max(1, int(_ROUND_S / seconds)) for seconds in warm], 7 if max(warm) < 10 * _ROUND_S else 3
+    samples = [list(map(once_seconds, jobs, calls)) for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 class Survey:

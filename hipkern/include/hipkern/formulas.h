@@ -185,6 +185,15 @@ template <bool OnlyTerms, class T, int Inputs, int Length>
 HIPKERN_DEVICE void evaluate(const Expression<Inputs>& expression, int count, T (&values)[Inputs][Length]) {
   [[maybe_unused]] const T s0 = convert<T>(expression.settings[0]), s1 = convert<T>(expression.settings[1]),
                            s2 = convert<T>(expression.settings[2]);
+  if constexpr (kOnCpu && !OnlyTerms) {
+    // A function's vector and scalar forms differ in the last bits. Without a remainder, equal inputs give equal results.
+    constexpr int kVector = 16;
+    const int whole = (count + kVector - 1) & -kVector;
+    for (int k = 0; k < Inputs; ++k) {
+      for (int i = count; i < whole; ++i) values[k][i] = 1;
+    }
+    count = whole;
+  }
 
 #define HIPKERN_CASE(name, wanted, ...)                                                                      \
   case name##_formula:                                                                                       \

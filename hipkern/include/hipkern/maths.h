@@ -14,6 +14,25 @@ namespace hipkern {
   inlining double name(double x) { return ::name(x); }
 #endif
 
+#if defined(HIPKERN_CPU) && defined(__x86_64__) && __GLIBC__ == 2 && __GLIBC_MINOR__ >= 35
+}  // namespace hipkern
+
+// glibc has these for vectors too, but tells the compiler only under -ffast-math. They are off by at most
+// 4 units in the last place. exp2 is left out, since block scales need its exact powers.
+#define HIPKERN_VECTORISED(name) extern "C" __attribute__((simd("notinbranch"), const)) double name(double) noexcept;
+HIPKERN_VECTORISED(erf)
+HIPKERN_VECTORISED(exp)
+HIPKERN_VECTORISED(expm1)
+HIPKERN_VECTORISED(log)
+HIPKERN_VECTORISED(log1p)
+HIPKERN_VECTORISED(sin)
+HIPKERN_VECTORISED(tan)
+HIPKERN_VECTORISED(tanh)
+#undef HIPKERN_VECTORISED
+
+namespace hipkern {
+#endif
+
 HIPKERN_FUNCTION(ceil, HIPKERN_DEVICE)
 HIPKERN_FUNCTION(floor, HIPKERN_DEVICE)
 HIPKERN_FUNCTION(rint, HIPKERN_DEVICE)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from pyhip.flatbuffer import Enumeration
 from pyhip.graph.elementwise import Fold, map_into, reduce_into
 from pyhip.graph.layout import Dims
-from pyhip.graph.normalising import normalise_groups, suits_one_launch
+from pyhip.graph.normalising import normalise_groups, suits_one_launch, sum_over_groups
 from pyhip.graph.operation import Operation, Tensors, reads, require_dims, require_dims_but_for_ones
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
@@ -99,7 +99,7 @@ class Normalisation(Operation):
             views |= {role: plan.scratch(dims, order=views["x"].order) for role in ("mean", "inv_variance")}
         normalise_groups(plan, views, dims, None if has_statistics else views["epsilon"], self.is_centred)
         if is_backward:
-            self._plan_parameter_gradients(plan, {"mean": plan.constant(0.0), **views}, views)
+            sum_over_groups(plan, views, dims)
 
     def _statistics(self, plan: Plan, given: dict[str, View]) -> dict[str, View]:
         """The mean and the inverse deviation, and the variance if they need it. What is not given is computed."""
@@ -137,7 +137,9 @@ class Normalisation(Operation):
         sums = wanted
         if has_constant_scale:  # The sums are then needed again, before they are rounded.
             sums = {role: plan.scratch(axes.parameter, order=x.order) for role in ("dscale", "dbias")}
-        self._plan_parameter_gradients(plan, known, sums)
+        reduce_into(plan, sums["dscale"], Fold.ADD, "times_standardised", dy, plan.constant(1.0), *x_hat)
+        if "dbias" in sums:
+            reduce_into(plan, sums["dbias"], Fold.ADD, "identity", dy)
 
         mean_g = plan.scratch(axes.statistic, order=x.order) if self.is_centred else plan.constant(0.0)
         mean_g_x_hat = plan.scratch(axes.statistic, order=x.order)
@@ -151,9 +153,3 @@ class Normalisation(Operation):
             if self.is_centred:
                 reduce_into(plan, mean_g, Fold.ADD, "mul", dy, scale, mean=True)
         map_into(plan, wanted["dx"], "normalise_bwd", dy, scale, *x_hat, mean_g, mean_g_x_hat)
-
-    def _plan_parameter_gradients(self, plan: Plan, known: dict[str, View], sums: dict[str, View]) -> None:
-        dy, x_hat = known["dy"], (known["x"], known["mean"], known["inv_variance"])
-        reduce_into(plan, sums["dscale"], Fold.ADD, "times_standardised", dy, plan.constant(1.0), *x_hat)
-        if "dbias" in sums:
-            reduce_into(plan, sums["dbias"], Fold.ADD, "identity", dy)
