@@ -6,11 +6,11 @@
 namespace hipkern {
 
 #ifdef HIPKERN_AMD
-#define HIPKERN_FUNCTION(name, inlining)                          \
+#define HIPKERN_OF_DOUBLE(name, inlining)                          \
   extern "C" __device__ double __ocml_##name##_f64(double);       \
   inlining double name(double x) { return __ocml_##name##_f64(x); }
 #else
-#define HIPKERN_FUNCTION(name, inlining) \
+#define HIPKERN_OF_DOUBLE(name, inlining) \
   inlining double name(double x) { return ::name(x); }
 #endif
 
@@ -33,24 +33,24 @@ HIPKERN_VECTORISED(tanh)
 namespace hipkern {
 #endif
 
-HIPKERN_FUNCTION(ceil, HIPKERN_DEVICE)
-HIPKERN_FUNCTION(floor, HIPKERN_DEVICE)
-HIPKERN_FUNCTION(rint, HIPKERN_DEVICE)
-HIPKERN_FUNCTION(sqrt, HIPKERN_DEVICE)
+HIPKERN_OF_DOUBLE(ceil, HIPKERN_DEVICE)
+HIPKERN_OF_DOUBLE(floor, HIPKERN_DEVICE)
+HIPKERN_OF_DOUBLE(rint, HIPKERN_DEVICE)
+HIPKERN_OF_DOUBLE(sqrt, HIPKERN_DEVICE)
 #ifdef HIPKERN_NVIDIA
-HIPKERN_FUNCTION(erf, HIPKERN_DEVICE)  // It has no branches there, and the elements of a run share its many constants.
+HIPKERN_OF_DOUBLE(erf, HIPKERN_DEVICE)  // It has no branches there, and the elements of a run share its many constants.
 #else
-HIPKERN_FUNCTION(erf, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(erf, HIPKERN_OUTLINED)
 #endif
-HIPKERN_FUNCTION(exp, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(exp2, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(expm1, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(log, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(log1p, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(sin, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(tan, HIPKERN_OUTLINED)
-HIPKERN_FUNCTION(tanh, HIPKERN_OUTLINED)
-#undef HIPKERN_FUNCTION
+HIPKERN_OF_DOUBLE(exp, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(exp2, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(expm1, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(log, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(log1p, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(sin, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(tan, HIPKERN_OUTLINED)
+HIPKERN_OF_DOUBLE(tanh, HIPKERN_OUTLINED)
+#undef HIPKERN_OF_DOUBLE
 
 // Built-in kernels are compiled to fuse nothing unasked.
 HIPKERN_DEVICE double fma(double a, double b, double c) {
