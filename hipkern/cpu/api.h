@@ -29,7 +29,8 @@ namespace hipkern::cpu {
 enum Status : int { HIPKERN_STATUSES(HIPKERN_ENUMERATOR) };
 #undef HIPKERN_ENUMERATOR
 
-// Records `status` for hipGetLastError, and `detail` for hipGetErrorString, and returns it.
+// Records `status` for hipGetLastError, and `detail` for hipGetErrorString, and returns it. The status stays until it
+// is read, as in HIP 7. HIP 6 forgets it at the next call, which would hide one that was left behind.
 Status fail(Status status, const std::string& detail = "");
 
 int current_device();
@@ -39,10 +40,10 @@ size_t total_memory();
 // The start and size of the allocation that holds `address`, or zeros.
 std::pair<uintptr_t, size_t> find_allocation(uintptr_t address);
 
-// Whether `stream` is the default stream or a live one.
+// Whether `stream` is a default stream or a live one.
 bool is_stream(void* stream);
 
-// Counts the lifetime of one of these as time in which the device works. See kEventBusyClock.
+// Counts the lifetime of one of these as time in which the device works. See hipEventDisableSystemFence.
 class BusyPeriod {
  public:
   BusyPeriod();

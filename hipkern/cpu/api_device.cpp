@@ -102,16 +102,19 @@ HIP_ENTRY Status hipInit(unsigned flags) {
 
 // The version of HIP whose structs and error codes this library follows.
 HIP_ENTRY Status hipRuntimeGetVersion(int* version) {
+  if (!version) return fail(hipErrorInvalidValue);
   *version = 60300000;
   return hipSuccess;
 }
 
 HIP_ENTRY Status hipGetDeviceCount(int* count) {
+  if (!count) return fail(hipErrorInvalidValue);
   *count = device_count();
   return hipSuccess;
 }
 
 HIP_ENTRY Status hipGetDevice(int* ordinal) {
+  if (!ordinal) return fail(hipErrorInvalidValue);
   *ordinal = selected_device;
   return hipSuccess;
 }
@@ -128,6 +131,7 @@ HIP_ENTRY Status hipDeviceSynchronize() {
 }
 
 HIP_ENTRY Status hipGetDevicePropertiesR0600(Properties* properties, int ordinal) {
+  if (!properties) return fail(hipErrorInvalidValue);
   if (!is_device(ordinal)) return fail(hipErrorInvalidDevice);
   *properties = {};
   read_processor_name(properties->name);

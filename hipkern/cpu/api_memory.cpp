@@ -1,4 +1,5 @@
 // HIP's entry points for memory.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,10 +14,12 @@ namespace hipkern::cpu {
 namespace {
 
 constexpr size_t kAlignment = 256, kHugePageBytes = 2 << 20;
+constexpr unsigned hipHostMallocCoherent = 0x40000000, hipHostMallocNonCoherent = 0x80000000;
 
 class Heap {
  public:
   Status allocate(void** address, size_t nbytes) {
+    if (!address) return fail(hipErrorInvalidValue);
     *address = nullptr;
     if (nbytes == 0) return hipSuccess;
     const bool huge = nbytes >= 2 * kHugePageBytes;
@@ -72,12 +75,19 @@ class Heap {
 // Never destroyed, since other threads may still be calling at exit.
 Heap& heap = *new Heap();
 
+// Whether `address` is in an allocation, or may be a variable of a module.
+bool is_on_device(const void* address) {
+  Dl_info library;
+  return heap.find(reinterpret_cast<uintptr_t>(address)).second || dladdr(address, &library);
+}
+
 Status copy(void* target, const void* source, size_t nbytes, void* stream) {
   if (!is_stream(stream)) return fail(hipErrorContextIsDestroyed);
   if (nbytes == 0) return hipSuccess;
   if (!target || !source || heap.overruns(target, nbytes) || heap.overruns(source, nbytes)) {
     return fail(hipErrorInvalidValue);
   }
+  if (!is_on_device(target) && !is_on_device(source)) return fail(hipErrorInvalidValue);
   const BusyPeriod busy;
   memmove(target, source, nbytes);
   return hipSuccess;
@@ -89,12 +99,16 @@ std::pair<uintptr_t, size_t> find_allocation(uintptr_t address) { return heap.fi
 
 HIP_ENTRY Status hipMalloc(void** address, size_t nbytes) { return heap.allocate(address, nbytes); }
 HIP_ENTRY Status hipFree(void* address) { return heap.release(address); }
-HIP_ENTRY Status hipHostMalloc(void** address, size_t nbytes, unsigned) { return heap.allocate(address, nbytes); }
 HIP_ENTRY Status hipHostFree(void* address) { return heap.release(address); }
 
+HIP_ENTRY Status hipHostMalloc(void** address, size_t nbytes, unsigned flags) {
+  if (flags & hipHostMallocCoherent && flags & hipHostMallocNonCoherent) return fail(hipErrorInvalidValue);
+  return heap.allocate(address, nbytes);
+}
+
 HIP_ENTRY Status hipMemGetInfo(size_t* free, size_t* total) {
-  *total = total_memory();
-  *free = *total - heap.used();
+  if (total) *total = total_memory();
+  if (free) *free = total_memory() - heap.used();
   return hipSuccess;
 }
 

@@ -23,7 +23,9 @@ struct Module {
   ModuleSymbols symbols;
 };
 
-enum FunctionAttribute { kMaxThreadsPerBlock = 0, kSharedSizeBytes = 1, kLocalSizeBytes = 3, kNumRegs = 4 };
+enum FunctionAttribute { kMaxThreadsPerBlock = 0, kSharedSizeBytes = 1, kMaxDynamicSharedBytes = 8, kAttributes = 10 };
+
+constexpr unsigned kMaxGridX = INT32_MAX, kMaxGridYZ = INT32_MAX / 1024;
 
 Handles<Module>& modules = *new Handles<Module>();
 
@@ -45,13 +47,24 @@ bool write_all(int descriptor, const char* data, size_t nbytes) {
   return true;
 }
 
+bool starts_with(const char* text, const char* prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+
+Status check_lookup(bool has_result, Module* module, const char* name) {
+  if (!has_result || !name || !*name) return fail(hipErrorInvalidValue);
+  if (!module) return fail(hipErrorInvalidHandle);
+  return modules.contains(module) ? hipSuccess : fail(hipErrorNotFound);
+}
+
+bool shared_memory_fits(const KernelRecord* kernel, size_t nbytes) { return nbytes <= kSharedBytes - kernel->shared_bytes; }
+
 bool axis_fits(unsigned blocks, unsigned threads) { return blocks && threads && 1ull * blocks * threads < 1ull << 32; }
 
 }  // namespace
 
 HIP_ENTRY Status hipModuleLoadData(Module** module, const char* image) {
-  if (!image) return fail(hipErrorInvalidValue);
-  if (strncmp(image, ELFMAG, SELFMAG)) return fail(hipErrorInvalidImage);
+  if (!module || !image) return fail(hipErrorInvalidValue);
+  if (starts_with(image, "__CLANG_OFFLOAD_BUNDLE__")) return fail(hipErrorNoBinaryForGpu);
+  if (!starts_with(image, ELFMAG)) return fail(hipErrorInvalidImage);
   Elf64_Ehdr header;
   memcpy(&header, image, sizeof header);
   if (header.e_machine != EM_X86_64) return fail(hipErrorNoBinaryForGpu);
@@ -70,6 +83,7 @@ HIP_ENTRY Status hipModuleLoadData(Module** module, const char* image) {
 }
 
 HIP_ENTRY Status hipModuleUnload(Module* module) {
+  if (!module) return fail(hipErrorInvalidHandle);
   if (!modules.contains(module)) return fail(hipErrorNotFound);
   dlclose(module->library);
   modules.destroy(module);
@@ -77,18 +91,17 @@ HIP_ENTRY Status hipModuleUnload(Module* module) {
 }
 
 HIP_ENTRY Status hipModuleGetGlobal(void** address, size_t* nbytes, Module* module, const char* name) {
-  if (!modules.contains(module)) return fail(hipErrorInvalidHandle);
+  if (const Status status = check_lookup(address || nbytes, module, name)) return status;
   const Symbol* symbol = module->symbols.find(name);
   if (!symbol || symbol->kind != Symbol::kVariable) return fail(hipErrorNotFound);
-  *address = reinterpret_cast<void*>(module->symbols.base() + symbol->offset);
-  *nbytes = symbol->nbytes;
+  if (address) *address = reinterpret_cast<void*>(module->symbols.base() + symbol->offset);
+  if (nbytes) *nbytes = symbol->nbytes;
   return hipSuccess;
 }
 
 HIP_ENTRY Status hipModuleGetFunction(const KernelRecord** kernel, Module* module, const char* name) {
-  if (!modules.contains(module)) return fail(hipErrorInvalidHandle);
-  constexpr char kPrefix[] = "hipkern_kernel_";
-  if (strncmp(name, kPrefix, strlen(kPrefix))) return fail(hipErrorNotFound);
+  if (const Status status = check_lookup(kernel, module, name)) return status;
+  if (!starts_with(name, "hipkern_kernel_")) return fail(hipErrorNotFound);
   const Symbol* symbol = module->symbols.find(name);
   if (!symbol) return fail(hipErrorNotFound);
   const auto* record = reinterpret_cast<const KernelRecord*>(module->symbols.base() + symbol->offset);
@@ -101,7 +114,9 @@ HIP_ENTRY Status hipModuleGetFunction(const KernelRecord** kernel, Module* modul
 }
 
 HIP_ENTRY Status hipFuncGetAttribute(int* value, int attribute, const KernelRecord* kernel) {
-  if (!kernel) return fail(hipErrorInvalidValue);
+  if (!value) return fail(hipErrorInvalidValue);
+  if (!kernel) return fail(hipErrorInvalidHandle);
+  if (attribute < 0 || attribute >= kAttributes) return fail(hipErrorInvalidValue);
   switch (attribute) {
     case kMaxThreadsPerBlock:
       *value = kernel->max_block_size;
@@ -109,33 +124,37 @@ HIP_ENTRY Status hipFuncGetAttribute(int* value, int attribute, const KernelReco
     case kSharedSizeBytes:
       *value = kernel->shared_bytes;
       return hipSuccess;
-    case kLocalSizeBytes:
-    case kNumRegs:
+    case kMaxDynamicSharedBytes:
+      *value = kSharedBytes - kernel->shared_bytes;
+      return hipSuccess;
+    default:  // Registers, local memory and the like have no meaning here.
       *value = 0;
       return hipSuccess;
-    default:
-      return fail(hipErrorInvalidValue);
   }
 }
 
 // A worker runs one block at a time.
-HIP_ENTRY Status hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const KernelRecord*, int, size_t) {
-  *blocks = 1;
+HIP_ENTRY Status hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const KernelRecord* kernel,
+                                                                    int threads, size_t shared_bytes) {
+  if (!blocks || !kernel || threads <= 0) return fail(hipErrorInvalidValue);
+  *blocks = unsigned(threads) <= kMaxBlockSize && shared_memory_fits(kernel, shared_bytes);
   return hipSuccess;
 }
 
 HIP_ENTRY Status hipModuleLaunchKernel(const KernelRecord* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                        void* stream, void** arguments, void** extra) {
+  if (!is_stream(stream)) return fail(hipErrorInvalidValue);
+  if (grid_x > kMaxGridX || grid_y > kMaxGridYZ || grid_z > kMaxGridYZ) return fail(hipErrorInvalidValue);
   if (!kernel) return fail(hipErrorInvalidHandle);
-  if (!is_stream(stream)) return fail(hipErrorContextIsDestroyed);
   if (!axis_fits(grid_x, block_x) || !axis_fits(grid_y, block_y) || !axis_fits(grid_z, block_z)) {
     return fail(hipErrorInvalidConfiguration);
   }
-  if (1.0 * block_x * block_y * block_z > kernel->max_block_size) return fail(hipErrorInvalidValue);
-  if (shared_bytes > kSharedBytes - kernel->shared_bytes) return fail(hipErrorInvalidValue);
+  const double threads = 1.0 * block_x * block_y * block_z;
+  if (threads > kMaxBlockSize || !shared_memory_fits(kernel, shared_bytes)) return fail(hipErrorInvalidValue);
   if (extra) return fail(arguments ? hipErrorInvalidValue : hipErrorNotSupported);
-  if (!arguments) return fail(hipErrorInvalidValue);
+  if (!arguments && kernel->has_parameters) return fail(hipErrorInvalidValue);
+  if (threads > kernel->max_block_size) return fail(hipErrorLaunchFailure, "its block is past its __launch_bounds__");
 
   const std::string failure = run_launch(
       {kernel, arguments, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, wave_size(), next_bounds});

@@ -1,5 +1,6 @@
 #include "faults.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <ucontext.h>
 
@@ -19,14 +20,9 @@ struct sigaction previous_actions[NSIG];
 
 void pass_on(int signal, siginfo_t* information, void* context) {
   const struct sigaction& previous = previous_actions[signal];
-  if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
-    sigaction(signal, &previous, nullptr);
-    raise(signal);
-  } else if (previous.sa_flags & SA_SIGINFO) {
-    previous.sa_sigaction(signal, information, context);
-  } else {
-    previous.sa_handler(signal);
-  }
+  if (has_handler(previous)) return call_handler(previous, signal, information, context);
+  sigaction(signal, &previous, nullptr);
+  raise(signal);
 }
 
 void on_signal(int signal, siginfo_t* information, void* context) {
@@ -50,6 +46,20 @@ CatchingFaults::CatchingFaults() {
 
 CatchingFaults::~CatchingFaults() {
   for (int signal : kFaultSignals) sigaction(signal, &previous_actions[signal], nullptr);
+}
+
+bool has_handler(const struct sigaction& action) { return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN; }
+
+void call_handler(const struct sigaction& action, int signal, siginfo_t* information, void* context) {
+  if (action.sa_flags & SA_SIGINFO) return action.sa_sigaction(signal, information, context);
+  action.sa_handler(signal);
+}
+
+void block_program_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (int fault : kFaultSignals) sigdelset(&signals, fault);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
 // The linker points modules' calls of the C library's functions at these.

@@ -15,4 +15,11 @@ class CatchingFaults {
   ~CatchingFaults();
 };
 
+// Whether a signal with that action calls a function, and is neither ignored nor left to the system.
+bool has_handler(const struct sigaction& action);
+void call_handler(const struct sigaction& action, int signal, siginfo_t* information, void* context);
+
+// For the threads of this library: signals such as Ctrl-C belong to the program's own.
+void block_program_signals();
+
 }  // namespace hipkern::cpu

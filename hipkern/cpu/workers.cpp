@@ -1,8 +1,6 @@
 #include "workers.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +11,7 @@
 
 #include "api.h"
 #include "faults.h"
+#include "interrupts.h"
 
 namespace hipkern::cpu {
 namespace {
@@ -23,6 +22,16 @@ class Workers {
   std::string run(const Launch& launch) {
     const std::lock_guard turn(launching_);
     const CatchingFaults catching;
+    const Interruptible interruptible(*launch.kernel);
+    const std::string failure = run_grid(launch);
+    if (failure.empty() || !interruptible.interrupted()) return failure;
+    return "Ctrl-C (SIGINT) stopped it, so its output is incomplete";
+  }
+
+  void wait() { const std::lock_guard turn(launching_); }
+
+ private:
+  std::string run_grid(const Launch& launch) {
     const BusyPeriod busy;
     const Index grid = launch.grid_size;
     block_count_ = 1ull * grid.x * grid.y * grid.z;
@@ -45,9 +54,6 @@ class Workers {
     return failure_;
   }
 
-  void wait() { const std::lock_guard turn(launching_); }
-
- private:
   void take_blocks(BlockRunner& runner, const Launch& launch) {
     for (unsigned long long first; (first = next_block_.fetch_add(batch_)) < block_count_;) {
       const std::string failure = run_blocks(runner, launch, first, std::min(first + batch_, block_count_));
@@ -59,12 +65,7 @@ class Workers {
   }
 
   void help() {
-    // Signals such as Ctrl-C belong to the program's own threads.
-    sigset_t signals;
-    sigfillset(&signals);
-    for (int fault : kFaultSignals) sigdelset(&signals, fault);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
+    block_program_signals();
     BlockRunner& runner = *new_block_runner();
     std::unique_lock lock(mutex_);
     for (unsigned long long seen = 0;;) {

@@ -10,7 +10,7 @@ from pyhip.runtime.code.elf import Elf
 from pyhip.runtime.code.signature import Parameter, parse_signature, sized_parameter
 
 _KERNEL_PREFIX, _SIGNATURE_PREFIX = "hipkern_kernel_", "hipkern_signature_"
-_CPU_MODULE_MARK = "hipkern_module_v1"
+_CPU_MODULE_MARK = "hipkern_module_v2"
 _AMD_METADATA_NOTE = (b"AMDGPU", 32)
 _CUDA_ENTRY_FLAG = 0x10
 

@@ -49,7 +49,6 @@ class Driver(ABC):
     dlpack_default_stream: ClassVar[int] = 0
     shares_host_memory: ClassVar[bool] = False
     asynchronous: ClassVar[bool] = True
-    timer_event_flags: ClassVar[int] = 0
 
     def __init__(self, library: ctypes.CDLL, path: str) -> None:
         self.library, self.path = library, path
@@ -103,10 +102,19 @@ class Driver(ABC):
         return count.value
 
     @property
-    def version(self) -> str:
+    def version_number(self) -> int:
         number, get_version = ctypes.c_int(), self.bind_shared("version")
         self.check(get_version(number), get_version.__name__)
-        return self.format_version(number.value)
+        return number.value
+
+    @property
+    def version(self) -> str:
+        return self.format_version(self.version_number)
+
+    @property
+    def timer_event_flags(self) -> int:
+        """The flags of an event that serves only to measure time."""
+        return 0
 
     @abstractmethod
     def format_version(self, number: int) -> str: ...

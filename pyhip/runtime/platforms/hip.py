@@ -29,6 +29,9 @@ PROPERTIES_LAYOUTS = {
     "hipGetDeviceProperties": PropertiesLayout(792, 0, 256, 264, 276, 284, 296, 336, 340, 396),
 }
 
+EVENT_WITHOUT_FENCE = 0x20000000
+_FIRST_WITHOUT_FENCE = 5_06_00000
+
 
 class HipDriver(Driver):
     platform = "amd"
@@ -39,6 +42,11 @@ class HipDriver(Driver):
     # A dispatch packet counts threads in 32 bits. Some versions wrap a larger grid and report success.
     max_threads_per_axis = 2**32 - 1
 
+    @property
+    def timer_event_flags(self) -> int:
+        # An ordinary event writes back and invalidates the caches. That would be timed, and leave warm data cold.
+        return EVENT_WITHOUT_FENCE if self.version_number >= _FIRST_WITHOUT_FENCE else 0
+
     def format_version(self, number: int) -> str:
         return f"{number // 10**7}.{number // 10**5 % 100}.{number % 10**5}"
 
@@ -47,7 +55,9 @@ class HipDriver(Driver):
             self.bind(symbol, restype=ctypes.c_char_p)(status).decode(errors="replace")
             for symbol in ("hipGetErrorName", "hipGetErrorString")
         )
-        self.bind("hipGetLastError")()
+        # HIP 7 keeps a failure until it is read, and does not count "not ready" as one. So it may be another library's.
+        if self.bind("hipPeekAtLastError")() == status:
+            self.bind("hipGetLastError")()
         return name if text == name else f"{text} ({name})"
 
     def hardware(self, ordinal: int) -> Hardware:
@@ -101,7 +111,6 @@ class CpuDriver(HipDriver):
     dlpack_device_type = 1
     shares_host_memory = True
     asynchronous = False
-    timer_event_flags = 0x100  # kEventBusyClock in hipkern/cpu/api_stream.cpp
 
     def caches(self, ordinal: int, hardware: Hardware) -> Caches:
         return cpu_caches()

@@ -45,6 +45,7 @@ struct KernelRecord {
   void (*entry)(void** arguments);
   Schedule schedule;
   unsigned wave_size;  // 0 if the code suits either size.
+  bool has_parameters;
 };
 
 // Where a barrier is written. `ordinal` tells those of one line apart.
