@@ -1,28 +1,21 @@
-"""The store's SQLite file. docs/reproducing.md describes its format, which every later version must still read.
-
-At rest it is one plain file, fit for version control and read-only folders. From the first write until the last user
-closes it, it has a write-ahead log beside it, so that a commit is safe without waiting for the disk.
-"""
+"""The store's SQLite file. docs/reproducing.md describes its format, which every later version must still read."""
 
 import contextlib
 import json
-import os
 import sqlite3
-import threading
-import time
 import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyhip.errors import ClosedError, FormatError, PlatformError, StoreError
+from pyhip.errors import ClosedError, FormatError, StoreError
+from pyhip.repro.connection import Connection, in_use
 from pyhip.repro.fingerprint import Fingerprint
 
 _APPLICATION_ID = int.from_bytes(b"pHIP", "big")
 _FORMAT_VERSION = 1
 _HASH_ALGORITHM = "splitmix64-position-sum"
-_BUSY_TIMEOUT_S = 60.0
 _SIGNS_OF_DAMAGE = ("malformed", "no such table", "no such column", "unsupported file format")
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -76,32 +69,22 @@ def _checksum(*columns: bytes) -> int:
 
 class Database:
     def __init__(self, path: Path, writable: bool) -> None:
-        self._path, self._pid = path, os.getpid()
-        self._lock = threading.RLock()
-        self._has_log = False
-        with self._translating_errors():
-            if writable:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            # Even a reader may have to roll back what a killed writer left, so neither asks for mode=ro.
-            uri = f"{path.as_uri()}?mode={'rwc' if writable else 'rw'}"
-            connection = sqlite3.connect(
-                uri, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
-            )
-        self._connection = connection
-        connection.text_factory = bytes
+        self._path, self._connection = path, Connection(path, writable)
+        self._close = weakref.finalize(self, self._connection.release)
         try:
-            with self._translating_errors():
+            with self._in_use():
+                if writable:
+                    path.parent.mkdir(parents=True, exist_ok=True)
                 if writable and self._is_blank():
                     self._create()
                 self._verify()
         except BaseException:
-            connection.close()
+            self._close()
             raise
-        self._close = weakref.finalize(self, _close, connection, self._pid, writable)
+        self._connection.tidies_up = writable
 
     def close(self) -> None:
-        with self._lock:
-            self._close()
+        self._close()
 
     def latest(self, key: str, model: str) -> Record | None:
         records = self._select(f"{_SELECT} DESC LIMIT 1", key, model)
@@ -114,8 +97,8 @@ class Database:
         """Adds a record, unless someone else has added one since `after` was read."""
         columns = [*_encoded(key, model), record.to_json()]
         with self._in_use():
-            self._start_log()
-            with self._transaction():
+            self._connection.start_log()
+            with self._connection.transaction():
                 if self.latest(key, model) != after:
                     return False
                 self._connection.execute(_INSERT, (*columns, _checksum(*columns)))
@@ -124,13 +107,13 @@ class Database:
     def _select(self, query: str, key: str, model: str) -> list[Record]:
         identity = _encoded(key, model)
         with self._in_use():
-            rows = self._connection.execute(query, identity).fetchall()
+            rows = self._connection.execute(query, identity)
         if any(not isinstance(text, bytes) or _checksum(*identity, text) != checksum for text, checksum in rows):
             raise self._damaged(f"the record of {key!r} does not match its checksum")
         return [Record.from_json(text) for text, _ in rows]
 
     def _value(self, query: str) -> object:
-        rows = self._connection.execute(query).fetchall()
+        rows = self._connection.execute(query)
         return rows[0][0] if rows else None
 
     def _is_blank(self) -> bool:
@@ -138,7 +121,7 @@ class Database:
         return self._path.stat().st_size == 0
 
     def _create(self) -> None:
-        with self._transaction():
+        with self._connection.transaction():
             if self._is_blank():  # Or another process was quicker.
                 for statement in _SCHEMA:
                     self._connection.execute(statement)
@@ -162,29 +145,9 @@ class Database:
                 "Upgrade pyhip, or use another file. This one was not changed."
             )
 
-    def _start_log(self) -> None:
-        deadline = time.monotonic() + _BUSY_TIMEOUT_S
-        while not self._has_log:
-            try:
-                if self._value("PRAGMA journal_mode = WAL") == b"wal":
-                    self._connection.execute("PRAGMA synchronous = NORMAL")
-                self._has_log = True
-            except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself.
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.002)
-
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield
-
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
-        if os.getpid() != self._pid:
-            raise PlatformError(f"the store {self._path} was opened before a fork. Open it in the child instead.")
-        with self._lock, self._translating_errors():
+        with in_use, self._translating_errors():
             if not self._close.alive:
                 raise ClosedError(f"the store {self._path} is closed. Use it before close(), or open it again.")
             yield
@@ -211,14 +174,3 @@ class Database:
         return FormatError(
             f"the store {self._path} is damaged, and was not changed: {sign}. Restore it, or move it away."
         )
-
-
-def _close(connection: sqlite3.Connection, pid: int, writable: bool) -> None:
-    if os.getpid() != pid:
-        return
-    # This only tidies up. Removing the log fails while others have the file open. Then the last of them does it.
-    with contextlib.closing(connection), contextlib.suppress(sqlite3.Error):
-        if writable:
-            connection.execute("PRAGMA wal_checkpoint")
-            connection.execute("PRAGMA busy_timeout = 0")
-            connection.execute("PRAGMA journal_mode = DELETE")

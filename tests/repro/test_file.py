@@ -168,3 +168,44 @@ for attempt in range(30):
     for file in path.parent.glob("*.db"):
         pyhip.ReproStore(file).close()
         assert {key for name, key in acknowledged if name == str(file)} <= set(rows(file))
+
+
+@pytest.mark.parametrize("child_s_store", ["store", "pyhip.ReproStore(path)"], ids=["inherited", "its own"])
+def test_a_child_forked_with_the_store_open_loses_nothing_when_its_parent_closes_it(path, child_s_store):
+    script = f"""
+from pyhip.repro.database import Record
+def add(store, key):
+    assert store._database.append(key, "model", Record("", {{}}, {{}}, {{}}), None)
+def work():
+    add(own := {child_s_store}, "child before")
+    os.write(to_parent, b"!")
+    os.read(from_parent, 1)
+    add(own, "child after")
+    own.close()
+(from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
+store = pyhip.ReproStore(path)
+add(store, "parent before")
+child = start(work)
+os.close(to_parent)
+assert os.read(from_child, 1)
+add(store, "parent after")
+store.close()
+with pyhip.ReproStore(path) as again:
+    add(again, "parent again")
+os.write(to_child, b"!")
+assert not os.waitpid(child, 0)[1]
+"""
+    run_forking(script, path)
+    assert rows(path) == ["child after", "child before", "parent after", "parent again", "parent before"]
+
+
+def test_the_last_of_two_writers_that_close_together_leaves_one_plain_file(path, monkeypatch):
+    first, second = pyhip.ReproStore(path), pyhip.ReproStore(path)
+    first.check("first", 1)
+    second.check("second", 2)
+    connection = first._database._connection
+    disconnect = connection._disconnect
+    # The second comes and goes between the first's attempt to remove the log and its leaving.
+    monkeypatch.setattr(connection, "_disconnect", lambda: (second.close(), disconnect()))
+    first.close()
+    assert (path.read_bytes()[18:20], list(path.parent.iterdir())) == (b"\1\1", [path])

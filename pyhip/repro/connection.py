@@ -1,0 +1,103 @@
+"""A connection to the store's SQLite file, with its log and its locks.
+
+At rest the store is one plain file, fit for version control and read-only folders. From the first write until the last
+user closes it, it has a write-ahead log beside it, so that a commit is safe without waiting for the disk.
+"""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+_BUSY_TIMEOUT_S = 60.0
+_TIDYING_ATTEMPTS = 8
+
+in_use = threading.RLock()
+"""Held around each use of a connection, and across a fork."""
+_open: set["Connection"] = set()
+
+
+class Connection:
+    """It opens the file at its first use, and again at the first after `release`."""
+
+    def __init__(self, path: Path, writable: bool) -> None:
+        self._path = path
+        # Even a reader may have to roll back what a killed writer left, so neither asks for mode=ro.
+        self._mode = "rwc" if writable else "rw"
+        self._raw: sqlite3.Connection | None = None
+        self._has_log = False
+        self.tidies_up = False
+        """Whether releasing it may change the file, to remove the log."""
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._opened().execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._opened():
+            self.execute("BEGIN IMMEDIATE")
+            yield
+
+    def start_log(self) -> None:
+        deadline = time.monotonic() + _BUSY_TIMEOUT_S
+        while not self._has_log:
+            try:
+                if self.execute("PRAGMA journal_mode = WAL") == [(b"wal",)]:
+                    self.execute("PRAGMA synchronous = NORMAL")
+                self._has_log = True
+            except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself.
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.002)
+
+    def release(self) -> None:
+        with in_use:
+            if self._raw and self.tidies_up:
+                self._remove_log()
+            self._disconnect()
+
+    def _remove_log(self) -> None:
+        """This fails while others have the file open. Then the last of them does it."""
+        for _ in range(_TIDYING_ATTEMPTS):
+            with contextlib.suppress(sqlite3.Error):
+                self.execute("PRAGMA wal_checkpoint")
+                self.execute("PRAGMA busy_timeout = 0")
+                self.execute("PRAGMA journal_mode = DELETE")
+                return
+            self._disconnect()
+            # If those others have gone meanwhile, so has the log, but the file is still marked as needing one.
+            if Path(f"{self._path}-wal").exists():
+                return
+
+    def _opened(self) -> sqlite3.Connection:
+        if not self._raw:
+            uri = f"{self._path.as_uri()}?mode={self._mode}"
+            self._raw = sqlite3.connect(
+                uri, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
+            )
+            self._raw.text_factory = bytes
+            self._mode = "rw"  # A file that has gone since is not made anew.
+            _open.add(self)
+        return self._raw
+
+    def _disconnect(self) -> None:
+        if self._raw:
+            self._raw.close()
+        self._raw, self._has_log = None, False
+        _open.discard(self)
+
+
+def _release_all() -> None:
+    """A child inherits SQLite's notes of the locks that it holds, but not the locks. Even a new connection would trust
+    those notes, and write to a log that the parent is free to delete.
+    """
+    in_use.acquire()
+    for connection in list(_open):
+        connection.release()
+
+
+os.register_at_fork(before=_release_all, after_in_parent=in_use.release, after_in_child=in_use.release)
