@@ -9,7 +9,8 @@
     point = read(Point, data, identifier=b"PONT")
 
 Fields take slots in the order of their declaration. A default of `None` makes a field optional. The `flatbuffers`
-package lays out what is written. It reads without checking bounds, so reading is done here.
+package lays out what is written. It checks nothing as it reads, so reading is done here, by the rules of C++'s
+verifier.
 """
 
 from __future__ import annotations
@@ -40,22 +41,26 @@ class _Reader:
         self._data = data
         self._budget_bytes = _MAX_EXPANSION * len(data) + _EXPANSION_ALLOWANCE_BYTES
 
-    def take(self, position: int, nbytes: int, where: str) -> bytes:
+    def take(self, position: int, nbytes: int, where: str, alignment: int = 1) -> bytes:
         if position < 0 or position + nbytes > len(self._data):
             raise FormatError(
                 f"{where} lies outside the buffer's {len(self._data):,} bytes: "
                 "the data is truncated, damaged or of another format"
             )
+        if position % alignment:
+            raise FormatError(f"{where} is not aligned to {alignment} bytes: the data is damaged or of another format")
         self._budget_bytes -= nbytes
         if self._budget_bytes < 0:
             raise FormatError(f"{where}: the buffer decodes to over {_MAX_EXPANSION} times its size, so it is damaged")
         return self._data[position : position + nbytes]
 
     def integer(self, layout: struct.Struct, position: int, where: str) -> int:
-        return int(layout.unpack(self.take(position, layout.size, where))[0])
+        return int(layout.unpack(self.take(position, layout.size, where, layout.size))[0])
 
     def follow(self, position: int, where: str) -> int:
-        return position + self.integer(_OFFSET, position, where)
+        if not (offset := self.integer(_OFFSET, position, where)):
+            raise FormatError(f"{where} points at itself: the data is damaged or of another format")
+        return position + offset
 
 
 class Kind:
@@ -91,7 +96,7 @@ class Inline(Kind):
         return self.layout.unpack(data)[0]
 
     def read(self, reader: _Reader, position: int, where: str) -> Any:
-        return self.decode(reader.take(position, self.layout.size, where), where)
+        return self.decode(reader.take(position, self.layout.size, where, self.alignment), where)
 
     def write(self, builder: Any, value: Any) -> int:
         builder.Prep(self.alignment, self.layout.size)
@@ -185,8 +190,11 @@ class String(Kind):
         return value
 
     def read(self, reader: _Reader, position: int, where: str) -> str:
+        text = reader.take(position + _OFFSET.size, reader.integer(_OFFSET, position, where) + 1, where)
+        if text[-1]:
+            raise FormatError(f"{where} does not end in a zero byte: the data is damaged")
         try:
-            return reader.take(position + _OFFSET.size, reader.integer(_OFFSET, position, where), where).decode()
+            return text[:-1].decode()
         except UnicodeDecodeError:
             raise FormatError(f"{where} is not UTF-8 text: the data is damaged") from None
 
@@ -219,6 +227,9 @@ class Vector(Kind):
         length = reader.integer(_OFFSET, position, where)
         self.check_length(length, where)
         first = position + _OFFSET.size
+        if isinstance(self.item, Inline):  # As in C++, only the length need be aligned.
+            items = struct.iter_unpack(f"{self._item_bytes}s", reader.take(first, length * self._item_bytes, where))
+            return tuple(self.item.decode(item, f"{where}[{index}]") for index, (item,) in enumerate(items))
         return tuple(
             _read_slot(self.item, reader, first + index * self._item_bytes, f"{where}[{index}]")
             for index in range(length)
@@ -226,7 +237,8 @@ class Vector(Kind):
 
     def write(self, builder: Any, value: tuple[Any, ...]) -> int:
         offsets = [] if isinstance(self.item, Inline) else [self.item.write(builder, item) for item in value]
-        builder.StartVector(self._item_bytes, len(value), self._item_bytes)
+        alignment = self.item.alignment if isinstance(self.item, Inline) else _OFFSET.size
+        builder.StartVector(self._item_bytes, len(value), alignment)
         if isinstance(self.item, Inline):
             for item in reversed(value):
                 self.item.write(builder, item)
@@ -313,10 +325,16 @@ class Table(Kind):
                 builder.PrependUint8Slot(field.number - 1, field.kind.tag_of(item), 0)
             if field.name in offsets:
                 builder.PrependUOffsetTRelativeSlot(field.number, offsets[field.name], 0)
-            elif item != field.default:
+            elif not _is_default(field, item):
                 field.kind.write(builder, item)
                 builder.Slot(field.number)
         return int(builder.EndObject())
+
+
+def _is_default(field: Slot, value: Any) -> bool:
+    """By its bits, since -0.0 equals 0.0."""
+    kind = field.kind
+    return isinstance(kind, Inline) and field.default is not None and kind.encode(value) == kind.encode(field.default)
 
 
 def _read_slot(kind: Kind, reader: _Reader, position: int, where: str) -> Any:

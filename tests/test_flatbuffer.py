@@ -1,4 +1,5 @@
 import contextlib
+import math
 import struct
 from dataclasses import dataclass
 
@@ -6,7 +7,7 @@ import flatbuffers
 import pytest
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, Error, FormatError, UnsupportedError
-from pyhip.flatbuffer import FLOAT32, INT32, INT64, STRING, UINT64, Table, Vector, read, slot, write
+from pyhip.flatbuffer import FLOAT32, INT32, INT64, STRING, UINT64, FixedBytes, Table, Vector, read, slot, write
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,46 @@ def test_a_small_buffer_cannot_decode_to_a_huge_record():
     builder.Finish(builder.EndObject())
     with pytest.raises(FormatError, match="times its size"):
         read(Sample, builder.Output())
+
+
+def field_position(data, number):
+    table = flatbuffers.Table(data, struct.unpack_from("<I", data)[0])
+    return table.Pos + table.Offset(4 + 2 * number)
+
+
+def test_a_string_without_its_terminator_is_refused():
+    with pytest.raises(FormatError, match="name does not end in a zero byte"):
+        read(Part, write(Part("bolt")).replace(b"bolt\0", b"bolts"))
+
+
+def test_an_offset_of_zero_is_not_taken_for_an_empty_vector():
+    data = bytearray(write(FULL))
+    struct.pack_into("<I", data, field_position(data, 3), 0)
+    with pytest.raises(FormatError, match="dims points at itself"):
+        read(Sample, data)
+
+
+@pytest.mark.parametrize(("shift", "culprit"), [(1, "Sample is"), (2, "Sample is"), (4, "Sample.size is")])
+def test_a_misaligned_table_or_field_is_refused(shift, culprit):
+    data = write(FULL)
+    shifted = struct.pack("<I", struct.unpack_from("<I", data)[0] + shift) + bytes(shift) + data[4:]
+    with pytest.raises(FormatError, match=f"{culprit} not aligned"):
+        read(Sample, shifted)
+
+
+def test_minus_zero_is_not_taken_for_a_default_of_zero():
+    @dataclass(frozen=True)
+    class Scale:
+        factor: float = slot(FLOAT32, 0.0)
+
+    assert math.copysign(1, read(Scale, write(Scale(-0.0))).factor) == -1
+    assert len(write(Scale(0.0))) < len(write(Scale(-0.0)))
+
+
+@pytest.mark.parametrize("count", range(1, 5))
+def test_a_vector_s_items_may_have_any_size(count):
+    @dataclass(frozen=True)
+    class Codes:
+        codes: tuple[bytes, ...] = slot(Vector(FixedBytes(11), 4), ())
+
+    assert read(Codes, write(Codes((b"eleven long",) * count))).codes == (b"eleven long",) * count
