@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pyhip.errors import PlatformError
+from pyhip.runtime.compilers.clang import Clang
 from pyhip.runtime.native import NATIVE
 
 
@@ -17,6 +19,20 @@ def present(path, what):
 @pytest.fixture(scope="session")
 def bundles():
     return sorted(present(NATIVE / "amd", "the AMD build").glob("*.co"))
+
+
+@pytest.fixture(scope="session")
+def llvm_tool():
+    """Finds a program of the LLVM that builds the bundles."""
+
+    def find(name):
+        try:
+            folder = Clang().compiler.resolve().parent
+        except PlatformError:
+            folder = None
+        return present(folder and folder / name, f"{name}, beside the compiler for AMD")
+
+    return find
 
 
 @pytest.fixture(scope="session")

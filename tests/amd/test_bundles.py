@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -50,3 +51,45 @@ def test_amd_s_own_library_finds_each_target_in_the_bundles(bundles, hip6, run_p
     for bundle, line in zip(bundles, run_python(script).stdout.splitlines(), strict=True):
         entries = bundle_entries(bundle.read_bytes())
         assert json.loads(line) == [*(len(entries[target]) for target in known), 0]
+
+
+@pytest.fixture
+def build(llvm_tool, tmp_path):
+    """Compiles empty kernels, each on its own, for one or more targets."""
+
+    def compile_kernel(name, *options):
+        source = f'extern "C" __attribute__((global)) void {name}(int*) {{}}'
+        command = [llvm_tool("clang"), "-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", "-O1", *options]
+        (tmp_path / f"{name}.hip").write_text(source)
+        subprocess.run([*command, f"{name}.hip", "-o", name], cwd=tmp_path, check=True)
+        return tmp_path / name
+
+    return compile_kernel
+
+
+def test_a_device_gets_its_own_target_or_else_the_generic_one_that_covers_it(build, llvm_tool):
+    if int(subprocess.check_output([llvm_tool("clang"), "-dumpversion"]).split(b".")[0]) < 20:
+        pytest.skip("needs clang 20, for its generic targets")
+    targets = ["gfx9-generic", "gfx9-4-generic", "gfx11-generic", "gfx12-generic", "gfx1101"]
+    data = build("k", "-mcode-object-version=6", f"--offload-arch={','.join(targets)}").read_bytes()
+    entries = bundle_entries(data)
+    for device, target in {
+        "gfx906:xnack-": "gfx9-generic",
+        "gfx942:sramecc+:xnack-": "gfx9-4-generic",
+        "gfx950": "gfx9-4-generic",
+        "gfx1151": "gfx11-generic",
+        "gfx1101": "gfx1101",
+    }.items():
+        assert read_code_object(data, "amd", device).image == entries[target], device
+    for device in ("gfx908", "gfx90a", "gfx1250"):
+        with pytest.raises(pyhip.WrongTargetError):
+            read_code_object(data, "amd", device)
+
+
+def test_a_code_object_linked_from_several_objects_has_the_kernels_of_all(build, llvm_tool, tmp_path):
+    for name in ("first", "second"):
+        text = build(name, "--offload-arch=gfx942", "--no-gpu-bundle-output", "-S")
+        assemble = [llvm_tool("clang"), "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx942", "-c", "-x", "assembler"]
+        subprocess.run([*assemble, text, "-o", f"{text}.o"], check=True)
+    subprocess.run([llvm_tool("ld.lld"), "-shared", "first.o", "second.o", "-o", "both"], cwd=tmp_path, check=True)
+    assert list(read_code_object((tmp_path / "both").read_bytes(), "amd", "gfx942").kernels) == ["first", "second"]

@@ -1,3 +1,4 @@
+import io
 import sys
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 import pyhip
+from pyhip.runtime.code import msgpack
 from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.compilers.build import compile_module, open_workspace, toolchain_for
 from pyhip.runtime.compilers.nvcc import Nvcc
@@ -96,6 +98,25 @@ def test_a_cubin_of_another_architecture_raises(device):
     other = "sm_80" if device.hardware.architecture[3] != "8" else "sm_90"
     with pytest.raises(pyhip.WrongTargetError):
         pyhip.load(compile_module(Nvcc((other,)), SOURCE))
+
+
+@pytest.mark.parametrize(
+    ("encoded", "value"),
+    [
+        ("93 c0 c2 c3", [None, False, True]),
+        ("94 7f ff d0 80 cd 0100", [127, -1, -128, 256]),
+        ("cf ffffffffffffffff", 2**64 - 1),
+        ("dc 0002 ca 3fc00000 cb c004000000000000", [1.5, -2.5]),
+        ("de 0001 a1 6b d9 02 c3a9", {"k": "é"}),
+        ("81 01 c5 0002 00ff", {1: b"\0\xff"}),
+    ],
+)
+def test_metadata_may_use_each_form_of_messagepack_and_is_refused_when_cut_short(encoded, value):
+    data = bytes.fromhex(encoded)
+    assert msgpack.decode(io.BytesIO(data)) == value
+    for length in range(len(data)):
+        with pytest.raises(ValueError, match="cut short"):
+            msgpack.decode(io.BytesIO(data[:length]))
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -8,6 +8,7 @@ from pyhip.errors import Error, FormatError, WrongTargetError
 from pyhip.runtime.code import containers, elf, msgpack
 from pyhip.runtime.code.elf import Elf
 from pyhip.runtime.code.signature import Parameter, parse_signature, sized_parameter
+from pyhip.runtime.code.targets import suits
 
 _KERNEL_PREFIX, _SIGNATURE_PREFIX = "hipkern_kernel_", "hipkern_signature_"
 _CPU_MODULE_MARK = "hipkern_module_v2"
@@ -43,10 +44,12 @@ def read_code_object(data: bytes, platform: str, architecture: str) -> CodeObjec
 
 
 def amd_metadata(code: Elf) -> Any:
-    for owner, kind, contents in code.notes():
-        if (owner, kind) == _AMD_METADATA_NOTE:
-            return msgpack.decode(io.BytesIO(contents))
-    raise FormatError("the code object has no kernel metadata. Build it again, as code object version 4 or later.")
+    """A code object that was linked from several objects has a note from each."""
+    found = (contents for owner, kind, contents in code.notes() if (owner, kind) == _AMD_METADATA_NOTE)
+    notes = [msgpack.decode(io.BytesIO(contents)) for contents in found]
+    if not notes or "amdhsa.target" not in notes[0]:
+        raise FormatError("the code object names no target. Build it again, as code object version 4 or later.")
+    return notes[0] | {"amdhsa.kernels": [kernel for note in notes for kernel in note.get("amdhsa.kernels", ())]}
 
 
 def kernel_records(code: Elf) -> dict[str, elf.Symbol]:
@@ -60,7 +63,7 @@ def kernel_records(code: Elf) -> dict[str, elf.Symbol]:
 
 def gpu_kernel_names(code: Elf) -> list[str]:
     if code.platform == "amd":
-        return [kernel[".name"] for kernel in amd_metadata(code).get("amdhsa.kernels", ())]
+        return [kernel[".name"] for kernel in amd_metadata(code)["amdhsa.kernels"]]
     return [
         name for name, symbol in code.symbols.items() if symbol.kind == elf.FUNCTION and symbol.other & _CUDA_ENTRY_FLAG
     ]
@@ -73,15 +76,6 @@ def _wrong_target(built_for: str, architecture: str) -> WrongTargetError:
     )
 
 
-def _suits(target: str, architecture: str) -> bool:
-    (name, *features), (device_name, *device_features) = target.split(":"), architecture.split(":")
-    # Which devices a generic target covers is the runtime's to say.
-    family = name.removesuffix("-generic").replace("-", "") if name.endswith("-generic") else None
-    return (name == device_name or bool(family and device_name.startswith(family))) and {*features} <= {
-        *device_features
-    }
-
-
 def _choose_image(data: bytes, platform: str, architecture: str) -> tuple[bytes, Elf | None]:
     """The bytes to load, and the ELF file that says what is in them, if there is one to read."""
     if data.startswith(elf.MAGIC):
@@ -91,7 +85,7 @@ def _choose_image(data: bytes, platform: str, architecture: str) -> tuple[bytes,
         return data, code
     if data.startswith(containers.BUNDLE_MAGIC):
         entries = containers.bundle_entries(data)
-        suitable = [target for target in entries if _suits(target, architecture)]
+        suitable = [target for target in entries if suits(target, architecture)]
         if not suitable:
             raise _wrong_target(", ".join(entries) or "no GPU", architecture)
         # An exact target beats a generic one.
@@ -120,9 +114,9 @@ def _read_elf(image: bytes, code: Elf, platform: str, architecture: str) -> Code
         )
     if platform == "amd":
         metadata = amd_metadata(code)
-        if not _suits(target := containers.amd_target(metadata["amdhsa.target"]), architecture):
+        if not suits(target := containers.amd_target(metadata["amdhsa.target"]), architecture):
             raise _wrong_target(target, architecture)
-        for kernel in metadata.get("amdhsa.kernels", ()):
+        for kernel in metadata["amdhsa.kernels"]:
             kernels[kernel[".name"]] = KernelCode(kernel[".name"], kernel[".name"], amd_parameters(kernel))
 
     described = {}
