@@ -1,5 +1,6 @@
 """Other libraries' arrays and streams. PyTorch and CuPy are used where they are installed."""
 
+import ctypes
 import gc
 from types import SimpleNamespace
 
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 
 import pyhip
+from pyhip.runtime.interop import dlpack
 
 QUICK = {"timeout_s": 0}
 TORCH_TYPES = ["bool", "int8", "int64", "float16", "bfloat16", "float32", "complex64", "float8_e4m3fn", "float8_e5m2"]
+needs_versioned_capsules = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs NumPy 2.1")
 
 
 class OnlyDlpack:
@@ -76,6 +79,81 @@ def test_an_export_that_dlpack_cannot_make_is_a_buffer_error():
         pyhip.zeros(2, "i4")[::-1].__dlpack__()
     with pytest.raises(BufferError, match="cannot be exported"):
         pyhip.zeros(2, "i4").__dlpack__(dl_device=(7, 0))
+
+
+def test_a_stream_that_dlpack_does_not_know_is_refused():
+    for stream in (-2, 2**64, "main", pyhip.Stream()):
+        with pytest.raises(BufferError, match="None, -1 or a raw handle"):
+            pyhip.zeros(2, "i4").__dlpack__(stream=stream)
+
+
+def test_an_empty_view_exports_a_null_pointer_and_comes_back():
+    view = pyhip.zeros((4, 3), "i4")[2:2]
+    assert dlpack.open_capsule(capsule := view.__dlpack__())[0].data is None, capsule
+    assert pyhip.from_dlpack(OnlyDlpack(view)).to_numpy().shape == (0, 3)
+
+
+@needs_versioned_capsules
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_versioned_capsule_has_a_version_with_fp8_and_says_whether_it_is_a_copy(copy):
+    array = pyhip.zeros(2, "float8_e5m2")
+    managed = dlpack._versioned(capsule := array.__dlpack__(max_version=(1, 1), copy=copy))
+    assert (managed.major, managed.minor >= 1, managed.tensor.data != array.ptr) == (1, True, copy), capsule
+    assert managed.flags == dlpack.COPIED_FLAG * copy
+
+
+@needs_versioned_capsules
+def test_read_only_memory_stays_so_and_only_a_versioned_capsule_carries_it():
+    repeated = pyhip.zeros(2, "i4").broadcast_to((3, 2))
+    assert (repeated.readonly, pyhip.from_dlpack(OnlyDlpack(repeated)).readonly) == (True, True)
+    for max_version in (None, (0, 8)):
+        with pytest.raises(BufferError):
+            repeated.__dlpack__(max_version=max_version)
+
+
+@pytest.mark.parametrize("index", [np.s_[1:], np.s_[2, 1, ...]], ids=["rows", "no axes"])
+def test_a_legacy_producer_may_use_an_offset_and_leave_out_the_strides(index):
+    host = np.arange(12, dtype="i4").reshape(3, 4)
+    view = pyhip.to_device(host)[index]
+
+    def export(stream=None):
+        tensor, _ = dlpack.open_capsule(capsule := view.__dlpack__(stream=stream))
+        tensor.data, tensor.byte_offset, tensor.strides = tensor.data - 16, 16, None
+        tensor.shape = tensor.shape if view.ndim else ctypes.POINTER(ctypes.c_int64)()
+        return capsule
+
+    producer = SimpleNamespace(__dlpack__=export, __dlpack_device__=view.__dlpack_device__)
+    assert pyhip.from_dlpack(producer).to_numpy().tolist() == host[index].tolist()
+
+
+def test_the_array_interface_names_only_a_stream_that_the_runtime_takes(gpu, kernels, slow_steps):
+    target, stream = pyhip.zeros(32, "f4"), pyhip.Stream()
+    kernels["slow_copy"].launch(1, 32, target, pyhip.full(32, 1, "f4"), slow_steps // 100, stream=stream)
+    named = target.__cuda_array_interface__["stream"]
+    assert named == 1 if gpu.platform == "nvidia" else named is None and stream.is_done
+
+
+def test_the_array_interface_is_read_in_each_version(gpu):
+    host = np.arange(6, dtype="f4").reshape(2, 3)
+    array = pyhip.to_device(host)
+
+    def offering(**entries):
+        required = {"version": 2, "shape": (2, 3), "typestr": "<f4", "data": (array.ptr, False)}
+        return SimpleNamespace(__cuda_array_interface__=required | entries)
+
+    for optional in ({}, {"strides": None, "mask": None}, *({"version": 3, "stream": n} for n in (None, 1, 2))):
+        pyhip.assert_close(offering(**optional), host)
+    pyhip.assert_close(offering(shape=(3, 2), strides=(4, 12)), host.T)
+    assert pyhip.from_dlpack(offering(data=(array.ptr, True))).readonly
+    assert pyhip.to_device(offering(shape=(0, 3), data=(0, False))).shape == (0, 3)
+    assert array[:0].__cuda_array_interface__["data"] == (0, False)
+    with pytest.raises(ValueError, match="mask"):
+        pyhip.to_device(offering(mask=array))
+
+
+def test_the_thread_s_default_stream_is_not_handed_to_other_threads(kernels):
+    """Its handle, 2, means another stream in each thread, and a bound launch may be called from any."""
+    assert kernels["saxpy"].bind(1, 1, None, None, 0.0, 0, stream=2).stream is None
 
 
 def test_a_raw_handle_is_a_stream(kernels, slow_steps):

@@ -8,7 +8,7 @@ from pyhip.runtime.elements import DType, dtype_name, to_dtype
 
 VERSION = (1, 1)
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
-READ_ONLY_FLAG = 1
+READ_ONLY_FLAG, COPIED_FLAG = 1, 2
 
 _FP8_NAMES = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 # By code and bits.
@@ -62,14 +62,25 @@ _is_capsule = _capsule_call("PyCapsule_IsValid", ctypes.c_int)
 _capsule_pointer = _capsule_call("PyCapsule_GetPointer", ctypes.c_void_p)
 
 
+def _versioned(capsule: object) -> _Versioned | None:
+    if not _is_capsule(capsule, b"dltensor_versioned"):
+        return None
+    return _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+
+
+def stamp_capsule(capsule: object, copied: bool) -> None:
+    """Makes a capsule's version one that has all the type codes above, and says whether it holds a copy."""
+    if managed := _versioned(capsule):
+        managed.minor = max(managed.minor, VERSION[1])
+        managed.flags |= COPIED_FLAG * copied
+
+
 def open_capsule(capsule: object) -> tuple[Tensor, bool]:
     """The tensor inside, which lives as long as the capsule, and whether it is read-only."""
     if _is_capsule(capsule, b"dltensor"):
         return Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), False
-    if _is_capsule(capsule, b"dltensor_versioned"):
-        managed = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
-        if managed.major == VERSION[0]:
-            return managed.tensor, bool(managed.flags & READ_ONLY_FLAG)
+    if (managed := _versioned(capsule)) and managed.major == VERSION[0]:
+        return managed.tensor, bool(managed.flags & READ_ONLY_FLAG)
     raise ArgumentTypeError("__dlpack__ returned no unused capsule of DLPack 0 or 1. Pass the array another way.")
 
 

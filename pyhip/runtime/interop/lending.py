@@ -12,7 +12,6 @@ from pyhip.runtime.span import Span
 from pyhip.runtime.stream import default_if_legacy, order_streams
 
 _NO_SYNCHRONISATION = -1
-_LEGACY_STREAM = 1
 _USER_DEFINED = 2
 
 
@@ -21,11 +20,13 @@ def dlpack_device(span: Span) -> tuple[int, int]:
     return driver.dlpack_device_type, 0 if driver.shares_host_memory else span.device.ordinal
 
 
-def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | None) -> object:
+def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | None, copied: bool = False) -> object:
     """NumPy makes the capsule, of an array that it never reads, and then the device and the type are put right.
 
     So its deleter is NumPy's C function, which any thread may call at any time. A ctypes callback would crash at exit.
     """
+    if stream is not None and not (isinstance(stream, int) and _NO_SYNCHRONISATION <= stream < 2**64):
+        raise ExportError(f"DLPack's stream is None, -1 or a raw handle, not {stream!r:.80}. Pass its handle.")
     code = dlpack.type_code(span.dtype)
     if code is None or any(stride % span.itemsize for stride in span.strides):
         raise ExportError(
@@ -44,7 +45,8 @@ def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | Non
     finally:
         del stand_in  # A debugger that printed it would read device memory.
     tensor, _ = dlpack.open_capsule(capsule)
-    tensor.data = span.ptr
+    dlpack.stamp_capsule(capsule, copied)
+    tensor.data = span.ptr if span.size else None
     tensor.device_type, tensor.device_id = dlpack_device(span)
     tensor.type_code, tensor.type_bits = code
     if stream != _NO_SYNCHRONISATION and span.device.driver.asynchronous:
@@ -57,6 +59,9 @@ def cuda_array_interface(span: Span) -> dict[str, Any]:
         raise AttributeError("an array of the CPU platform has no __cuda_array_interface__. Use DLPack.")
     span.pin_owner()
     span.device.pool.join_streams()
+    # The interface has no name for the default stream but 1, which crashes HIP before 6.3.2. None means "ready".
+    if not (stream := span.device.driver.dlpack_default_stream or None):
+        span.device.api.stream_synchronize(0)
     # The types of ml_dtypes have no type strings of their own.
     dtype = span.dtype if span.dtype.isbuiltin != _USER_DEFINED else np.dtype(f"V{span.itemsize}")
     return {
@@ -66,5 +71,5 @@ def cuda_array_interface(span: Span) -> dict[str, Any]:
         "typestr": dtype.str,
         "descr": dtype.descr,
         "data": (span.ptr if span.size else 0, span.readonly),
-        "stream": _LEGACY_STREAM,
+        "stream": stream,
     }
