@@ -130,7 +130,7 @@ CASES = {
     "variable as kernel": (NOT_FOUND, [NOT_FOUND], lambda s: create(s.api.module_function, s.module, b"variable")),
     "kernel without a name": (VALUE, [VALUE, NOT_FOUND], lambda s: create(s.api.module_function, s.module, b"")),
     "kernel of a null module": (HANDLE, [HANDLE], lambda s: create(s.api.module_function, 0, b"k")),
-    "kernel of a stale module": (NOT_FOUND, UNDEFINED, lambda s: create(s.api.module_function, s.stale("module"), b"k")),
+    "kernel of stale module": (NOT_FOUND, UNDEFINED, lambda s: create(s.api.module_function, s.stale("module"), b"k")),
     "absent variable": (NOT_FOUND, [NOT_FOUND], lambda s: s.variable(s.module, b"absent")),
     "variable without a name": (VALUE, [VALUE, NOT_FOUND], lambda s: s.variable(s.module, b"")),
     "variable of a null module": (HANDLE, [HANDLE], lambda s: s.variable(0, b"variable")),
@@ -148,13 +148,13 @@ CASES = {
     "launch of too high a grid": (VALUE, [VALUE], lambda s: s.launch(grid=(1, 2**21, 1))),
     "launch of 2**32 threads": (CONFIGURATION, UNDEFINED, lambda s: s.launch((2**22, 1, 1), (1024, 1, 1))),
     "launch of too large a block": (VALUE, [VALUE], lambda s: s.launch(block=(64, 32, 1))),
-    "launch past the bound": (LAUNCH, [VALUE, RESOURCES], lambda s: s.launch(block=(65, 1, 1), function=s.bounded.handle)),
+    "launch past bound": (LAUNCH, [VALUE, RESOURCES], lambda s: s.launch(block=(65, 1, 1), function=s.bounded.handle)),
     "launch with too much shared memory": (VALUE, [VALUE], lambda s: s.launch(shared_bytes=2**20)),
     "launch without its arguments": (VALUE, [VALUE], lambda s: s.launch(has_arguments=False)),
     "launch that needs no arguments": (OK, [OK], lambda s: s.launch(function=s.bounded.handle, has_arguments=False)),
     "launch on the legacy stream": (OK, [OK], lambda s: s.launch(stream=LEGACY_STREAM)),
     "launch on a stale stream": (VALUE, UNDEFINED, lambda s: s.launch(stream=s.stale("stream"))),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")

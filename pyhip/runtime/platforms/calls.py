@@ -1,6 +1,6 @@
-"""The calls that HIP and CUDA share. The CPU platform exports the HIP column."""
+"""The calls of HIP and CUDA. The CPU platform exports HIP's."""
 
-from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from typing import Any
 
 _HANDLE = c_void_p
@@ -42,6 +42,43 @@ CALLS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
         "cuOccupancyMaxActiveBlocksPerMultiprocessor",
         (_NEW_INT, _HANDLE, c_int, c_size_t),
     ),
+}
+
+# The argument types of the calls that only one vendor has, by symbol.
+HIP_CALLS: dict[str, tuple[Any, ...]] = {
+    "hipGetErrorName": (c_int,),
+    "hipGetErrorString": (c_int,),
+    "hipGetLastError": (),
+    "hipPeekAtLastError": (),
+    "hipGetDevice": (_NEW_INT,),
+    "hipSetDevice": (c_int,),
+    "hipGetDeviceProperties": (c_void_p, c_int),
+    "hipGetDevicePropertiesR0600": (c_void_p, c_int),
+    "hipDeviceGetPCIBusId": (c_char_p, c_int, c_int),
+    "hipModuleLaunchKernel": (_HANDLE, *[c_uint] * 7, _HANDLE, c_void_p, c_void_p),
+}
+CUDA_CALLS: dict[str, tuple[Any, ...]] = {
+    "cuGetErrorName": (c_int, POINTER(c_char_p)),
+    "cuGetErrorString": (c_int, POINTER(c_char_p)),
+    "cuDeviceGet": (_NEW_INT, c_int),
+    "cuDeviceGetName": (c_char_p, c_int, c_int),
+    "cuDeviceTotalMem_v2": (_NEW_SIZE, c_int),
+    "cuDeviceGetAttribute": (_NEW_INT, c_int, c_int),
+    "cuDevicePrimaryCtxRetain": (_NEW_HANDLE, c_int),
+    "cuCtxGetCurrent": (_NEW_HANDLE,),
+    "cuCtxSetCurrent": (_HANDLE,),
+    "cuModuleGetFunctionCount": (POINTER(c_uint), _HANDLE),
+    "cuModuleEnumerateFunctions": (_NEW_HANDLE, c_uint, _HANDLE),
+    "cuFuncLoad": (_HANDLE,),
+    "cuFuncGetName": (POINTER(c_char_p), _HANDLE),
+    "cuFuncGetParamInfo": (_HANDLE, c_size_t, _NEW_SIZE, _NEW_SIZE),
+    "cuFuncSetAttribute": (_HANDLE, c_int, c_int),
+    "cuGraphCreate": (_NEW_HANDLE, c_uint),
+    "cuGraphAddKernelNode": (_NEW_HANDLE, _HANDLE, _NEW_HANDLE, c_size_t, c_char_p),
+    "cuGraphInstantiateWithFlags": (_NEW_HANDLE, _HANDLE, c_ulonglong),
+    "cuGraphLaunch": (_HANDLE, _HANDLE),
+    "cuGraphDestroy": (_HANDLE,),
+    "cuLaunchKernelEx": (c_void_p, _HANDLE, c_void_p, c_void_p),
 }
 
 # Statuses, flags and attributes that both vendors number alike.

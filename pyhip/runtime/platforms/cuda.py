@@ -9,6 +9,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from enum import IntEnum
 
 from pyhip.runtime.platforms.caches import Caches
+from pyhip.runtime.platforms.calls import CUDA_CALLS
 from pyhip.runtime.platforms.driver import Call, Driver, Hardware, keeping_gil
 
 
@@ -27,11 +28,14 @@ class Attribute(IntEnum):
 
 _INVALID_VALUE, _INVALID_CONTEXT, _INVALID_HANDLE = 1, 201, 400
 _FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8
+# CUDA_KERNEL_NODE_PARAMS_v1: function, grid, block, shared bytes, and two forms of arguments.
+_KERNEL_NODE = "P7IPP"
 
 
 class CudaDriver(Driver):
     platform = "nvidia"
     column = 1
+    own_calls = CUDA_CALLS
     dlpack_device_type = 2
     dlpack_default_stream = 1
     # It takes its configuration as a struct, and ctypes charges for each argument.
@@ -110,28 +114,27 @@ class CudaDriver(Driver):
         return selecting
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
-        self.call("cuFuncSetAttribute", c_void_p(function), _FUNCTION_MAX_DYNAMIC_SHARED_BYTES, nbytes)
+        self.call("cuFuncSetAttribute", function, _FUNCTION_MAX_DYNAMIC_SHARED_BYTES, nbytes)
 
     def replay_chain(self, function: int, count: int) -> Callable[[int], None]:
         graph, executable, node = c_void_p(), c_void_p(), c_void_p()
-        # CUDA_KERNEL_NODE_PARAMS: one block of one thread, with no shared memory and no arguments.
-        parameters = struct.pack("P7IPP", function, 1, 1, 1, 1, 1, 1, 0, 0, 0)
+        parameters = struct.pack(_KERNEL_NODE, function, 1, 1, 1, 1, 1, 1, 0, 0, 0)
         self.call("cuGraphCreate", byref(graph), 0)
         try:
             for n in range(count):
                 previous = byref(c_void_p(node.value)) if n else None
-                self.call("cuGraphAddKernelNode", byref(node), graph, previous, c_size_t(min(n, 1)), parameters)
-            self.call("cuGraphInstantiateWithFlags", byref(executable), graph, ctypes.c_ulonglong(0))
+                self.call("cuGraphAddKernelNode", byref(node), graph, previous, min(n, 1), parameters)
+            self.call("cuGraphInstantiateWithFlags", byref(executable), graph, 0)
         finally:
             self.call("cuGraphDestroy", graph)
-        return lambda stream: self.call("cuGraphLaunch", executable, c_void_p(stream))
+        return lambda stream: self.call("cuGraphLaunch", executable, stream)
 
     def list_functions(self, module: int) -> dict[str, list[int]]:
         count = ctypes.c_uint()
-        self.call("cuModuleGetFunctionCount", byref(count), c_void_p(module))
+        self.call("cuModuleGetFunctionCount", byref(count), module)
         functions = (c_void_p * count.value)()
         if functions:
-            self.call("cuModuleEnumerateFunctions", functions, count, c_void_p(module))
+            self.call("cuModuleEnumerateFunctions", functions, count, module)
         return dict(self._name_and_sizes(c_void_p(function)) for function in functions)
 
     def _name_and_sizes(self, function: c_void_p) -> tuple[str, list[int]]:

@@ -39,6 +39,7 @@ class Driver(ABC):
     platform: ClassVar[str]
     column: ClassVar[int]
     """Which column of the call table holds its symbols."""
+    own_calls: ClassVar[dict[str, tuple[Any, ...]]]
     launch_symbol: ClassVar[str]
     launch_arguments: ClassVar[str]
     """The argument list of the launch call, as Python text over the names that the launcher defines."""
@@ -72,8 +73,8 @@ class Driver(ABC):
         return self.bind((hip, cuda)[self.column], argtypes)
 
     def call(self, symbol: str, *arguments: object) -> None:
-        """Makes a call of this vendor alone, whose arguments are C ints or ctypes objects."""
-        self.check(self.bind(symbol)(*arguments), symbol)
+        """Makes a call of this vendor alone. Unless `own_calls` has it, its arguments are C ints or ctypes objects."""
+        self.check(self.bind(symbol, self.own_calls.get(symbol))(*arguments), symbol)
 
     def check(self, status: int, action: str) -> None:
         if status:

@@ -5,6 +5,7 @@ import struct
 from typing import NamedTuple
 
 from pyhip.runtime.platforms.caches import Caches, amd_caches, cpu_caches
+from pyhip.runtime.platforms.calls import HIP_CALLS
 from pyhip.runtime.platforms.driver import Call, Driver, Hardware
 
 
@@ -36,6 +37,7 @@ _FIRST_WITHOUT_FENCE = 5_06_00000
 class HipDriver(Driver):
     platform = "amd"
     column = 0
+    own_calls = HIP_CALLS
     dlpack_device_type = 10
     launch_symbol = "hipModuleLaunchKernel"
     launch_arguments = "function, gx, gy, gz, bx, by, bz, shared_bytes, stream_pointer, pointers, None"
