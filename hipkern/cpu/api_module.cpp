@@ -55,7 +55,9 @@ Status check_lookup(bool has_result, Module* module, const char* name) {
   return modules.contains(module) ? hipSuccess : fail(hipErrorNotFound);
 }
 
-bool shared_memory_fits(const KernelRecord* kernel, size_t nbytes) { return nbytes <= kSharedBytes - kernel->shared_bytes; }
+bool shared_memory_fits(const KernelRecord* kernel, size_t nbytes) {
+  return nbytes <= kSharedBytes - kernel->shared_bytes;
+}
 
 bool axis_fits(unsigned blocks, unsigned threads) { return blocks && threads && 1ull * blocks * threads < 1ull << 32; }
 

@@ -35,7 +35,10 @@ long long now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::
 
 bool is_default(void* stream) { return reinterpret_cast<uintptr_t>(stream) <= hipStreamPerThread; }
 int device_of(Stream* stream) { return is_default(stream) ? current_device() : stream->device; }
-bool has_time(Event* event) { return events.contains(event) && event->recorded && !(event->flags & hipEventDisableTiming); }
+
+bool has_time(Event* event) {
+  return events.contains(event) && event->recorded && !(event->flags & hipEventDisableTiming);
+}
 
 bool are_event_flags(unsigned flags) {
   const unsigned release = flags & (hipEventReleaseToDevice | hipEventReleaseToSystem | hipEventDisableSystemFence);

@@ -48,7 +48,9 @@ CatchingFaults::~CatchingFaults() {
   for (int signal : kFaultSignals) sigaction(signal, &previous_actions[signal], nullptr);
 }
 
-bool has_handler(const struct sigaction& action) { return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN; }
+bool has_handler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
 
 void call_handler(const struct sigaction& action, int signal, siginfo_t* information, void* context) {
   if (action.sa_flags & SA_SIGINFO) return action.sa_sigaction(signal, information, context);

@@ -16,6 +16,5 @@ _GENERIC_TARGETS = {
 def suits(target: str, architecture: str) -> bool:
     """Both are such as `gfx942:xnack-`. A target that does not name a feature suits either setting of it."""
     (name, *features), (device_name, *device_features) = target.split(":"), architecture.split(":")
-    return bool(re.fullmatch(_GENERIC_TARGETS.get(name, re.escape(name)), device_name)) and all(
-        feature in device_features for feature in features
-    )
+    covers = re.fullmatch(_GENERIC_TARGETS.get(name, re.escape(name)), device_name)
+    return bool(covers) and {*features} <= {*device_features}

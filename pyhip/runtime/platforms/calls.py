@@ -1,4 +1,4 @@
-"""The calls of HIP and CUDA. The CPU platform exports HIP's."""
+"""The calls of HIP and CUDA. The CPU platform exports those of HIP that it needs."""
 
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from typing import Any
