@@ -80,18 +80,19 @@ HIPKERN_DEVICE double weight(double score, double shift) {
   return score == -infinity() || shift == -infinity() ? 0 : hipkern::exp(score - shift);
 }
 
-// Calls `visit(row)` with all threads of the block, so that it may hold barriers.
+// Calls `visit(box, row)` with all threads of the block, so that it may hold barriers.
 template <class Visit>
-HIPKERN_DEVICE void for_each_row(const Box& box, Visit visit) {
-  const Share share = share_of_block(box.rows, kStreamThreads / box.lanes);
+HIPKERN_DEVICE void for_each_row(const Box& parameter, Visit visit) {
+  const Share share = share_of_block(parameter.rows, kStreamThreads / parameter.lanes);
   for (u32 first = share.first; first < share.end; first += share.step) {
-    visit(Row(box, first + thread_id() / box.lanes));
+    const Box& box = first_parameter(parameter);
+    visit(box, Row(box, first + thread_id() / box.lanes));
   }
 }
 
 // Turns products into weights that still have to be divided by their row's entry in `divisors`.
-HIPKERN_KERNEL(attention_weights, kStreamThreads, double* products, double* divisors, Box box) {
-  for_each_row(box, [&](const Row& row) {
+HIPKERN_KERNEL(attention_weights, kStreamThreads, Box parameter, double* products, double* divisors) {
+  for_each_row(parameter, [&](const Box& box, const Row& row) {
     double* const values = products + row.start();
     double top = -infinity(), sum = 0;
     row.for_each_score(values, [&](i64, double score) { top = larger(top, score); });
@@ -106,8 +107,9 @@ HIPKERN_KERNEL(attention_weights, kStreamThreads, double* products, double* divi
 
 // Turns products into probabilities, and the gradients of those into the gradients of the scores.
 // `means` holds each row's mean gradient under its probabilities, which is the product of O and its gradient.
-HIPKERN_KERNEL(attention_gradients, kStreamThreads, double* products, double* gradients, const double* means, Box box) {
-  for_each_row(box, [&](const Row& row) {
+HIPKERN_KERNEL(attention_gradients, kStreamThreads, Box parameter, double* products, double* gradients,
+               const double* means) {
+  for_each_row(parameter, [&](const Box& box, const Row& row) {
     const double log_sum = load_one<double>(row.of(box.stats), 0), mean = means[row.number];
     double *const values = products + row.start(), *const slopes = gradients + row.start();
     row.for_each_score(values, [&](i64 key, double score) {

@@ -65,16 +65,16 @@ HIPKERN_DEVICE void measure(const Settings& settings, const char* actual, i64 ac
     });
     return;
   }
-  load_doubles(settings.actual, actual, actual_stride, count, errors);
-  load_doubles(settings.expected, expected, expected_stride, count, sizes);
+  load(settings.actual, actual, actual_stride, count, errors);
+  load(settings.expected, expected, expected_stride, count, sizes);
   for_each<Length>(count, [&](int i) {
     errors[i] = distance(errors[i], sizes[i]);
     sizes[i] = hipkern::abs(sizes[i]);
   });
   if constexpr (Kind == Numbers::kComplex) {
     double actual_imag[Length], expected_imag[Length];
-    load_doubles(settings.actual, actual + settings.actual_imag, actual_stride, count, actual_imag);
-    load_doubles(settings.expected, expected + settings.expected_imag, expected_stride, count, expected_imag);
+    load(settings.actual, actual + settings.actual_imag, actual_stride, count, actual_imag);
+    load(settings.expected, expected + settings.expected_imag, expected_stride, count, expected_imag);
     for_each<Length>(count, [&](int i) {
       const double imag = settings.expected_imag ? expected_imag[i] : 0;
       errors[i] = hipkern::hypot(errors[i], distance(settings.actual_imag ? actual_imag[i] : 0, imag));
@@ -154,7 +154,7 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
       found.relative.consider(relative == relative ? relative : infinity(), position);
     });
   });
-  store_block_result(results, found, walk.runs, [](Findings& into, const Findings& other) {
+  store_block_result(results, found, [](Findings& into, const Findings& other) {
     into.mismatches += other.mismatches;
     if (other.first_mismatch < into.first_mismatch) into.first_mismatch = other.first_mismatch;
     into.absolute.consider(other.absolute.error, other.absolute.position);

@@ -69,7 +69,7 @@ HIPKERN_DEVICE void hash_elements(Sums* results, const char* data, const HashWal
     const Run<Element, kHashRun<Element>> run(data + offsets[0], walk.stride[0], count);
     sums = add_run<Complex>(sums, run, count, offsets[1], walk.stride[1]);
   });
-  store_block_result(results, sums, walk.runs, [](Sums& into, const Sums& other) {
+  store_block_result(results, sums, [](Sums& into, const Sums& other) {
     into.real += other.real;
     into.imag += other.imag;
   });

@@ -178,8 +178,14 @@ HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, W
       Group group = {};
       move_statistics(job, start, false, group);
       double x[kRun], dy[kRun];
-      read(place_of(job, members, start, run, kX), count, x);
-      read(place_of(job, members, start, run, kThird), count, dy);
+      const auto fetch = [&](int k, double (&values)[kRun]) {
+        const Place place = place_of(job, members, start, run, k);
+        const bool is_dense = u64(place.stride) <= sizeof(double), has_next = groups.rank == 1 && number + job.lanes < groups.runs;
+        if (is_dense && has_next) prefetch(place.address + groups.axes[0].step[k] * job.lanes, count * place.stride);
+        read(place, count, values);
+      };
+      fetch(kX, x);
+      fetch(kThird, dy);
       for_each<kRun>(kOnCpu ? count : kRun, [&](int i) {
         of_scale[i] += dy[i] * standardised(x[i], group.mean, group.inverse);
         of_bias[i] += dy[i];

@@ -9,14 +9,17 @@ constexpr int kAxes = 3;  // An image with fewer has leading axes of size 1.
 enum class Pool : u32 { kMaxSkippingPadding, kMaxWithZeroPadding, kMeanInside, kMeanWithPadding };
 
 // The first operands of the walk, which runs over the results. The source is x going forward, and dy going backward.
-// The others are plain numbers: the first channel of a run, and the place in the image.
+// The others are plain numbers: the first channel of a run, and the place in the image. Going forward, the outputs of
+// a row can stand in for channels, if the padding cuts none of their windows short along that row.
 enum { kTarget, kSource, kIndex, kChannel, kPlace, kOperands = kPlace + kAxes };
 
 // pyhip/graph/ops/pooling.py fills this.
 struct Window {
+  Operand operands[kChannel];
   i64 image[kAxes], pooled[kAxes], size[kAxes], stride[kAxes], padding[kAxes];
   i64 source_stride[kAxes], index_stride[kAxes];
   i64 channel_stride[kChannel], channels;
+  i64 position_stride;  // How far apart in the image the taps of neighbouring channels lie.
   double empty_maximum;
   Pool pool;
   u32 run;  // The channels of a run, at most kRun.
@@ -27,7 +30,6 @@ constexpr int kRun = kOnCpu ? 64 : 4;
 // The results that a thread works on, and its way to each operand.
 struct Results {
   const Window& window;
-  const Operand* operands;
   i64 at[kOperands];
   int count;
 
@@ -35,13 +37,13 @@ struct Results {
 
   template <class T>
   HIPKERN_DEVICE void read(int k, i64 offset, T (&values)[kRun]) const {
-    const char* address = operands[k].address + at[k] + offset;
-    load(unhoisted(operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
+    const char* address = window.operands[k].address + at[k] + offset;
+    load(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
   }
 
   template <class T>
   HIPKERN_DEVICE void write(int k, const T (&values)[kRun]) const {
-    store(unhoisted(operands[k].type), operands[k].address + at[k], unhoisted(window.channel_stride[k]), count, values);
+    store(unhoisted(window.operands[k].type), window.operands[k].address + at[k], unhoisted(window.channel_stride[k]), count, values);
   }
 
   template <class Visit>
@@ -50,8 +52,8 @@ struct Results {
   }
 };
 
-HIPKERN_DEVICE Results results_at(const Window& window, const Operand* operands, const i64* offsets) {
-  Results results = {window, operands};
+HIPKERN_DEVICE Results results_at(const Window& window, const i64* offsets) {
+  Results results = {window};
   HIPKERN_UNROLL
   for (int k = 0; k < kOperands; ++k) results.at[k] = offsets[k];
   results.count = smaller<i64>(window.channels - results.at[kChannel], window.run);
@@ -142,10 +144,12 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
   results.each([&](int i) { best[i] = convert<T>(window.empty_maximum), winner[i] = -1; });
   bool is_first = true;
   const auto consider = [&](i64 position, auto value) {
+    const i64 always = is_first;  // As wide as the values, so that vectors of the two line up.
     results.each([&](int i) {
-      const bool wins = is_first | !((value(i) <= best[i]) | (best[i] != best[i]));
-      best[i] = wins ? value(i) : best[i];
-      winner[i] = wins ? position : winner[i].value;
+      const T held = best[i], tap = value(i);
+      const i64 wins = always | i64(!(tap <= held) & (held == held)), old = winner[i].value;
+      best[i] = wins ? tap : held;
+      winner[i].value = wins ? position : old;
     });
     is_first = false;
   };
@@ -164,7 +168,9 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
   });
   if (zero_is_due) consider_zero();
   results.write(kTarget, best);
-  if (results.operands[kIndex].address) results.write(kIndex, winner);
+  if (!window.operands[kIndex].address) return;
+  results.each([&](int i) { winner[i].value += winner[i].value < 0 ? 0 : i * window.position_stride; });
+  results.write(kIndex, winner);
 }
 
 HIPKERN_DEVICE void pool_mean(const Results& results) {
@@ -200,11 +206,9 @@ HIPKERN_DEVICE void pool_gradient(const Results& results) {
   results.write(kTarget, sums);
 }
 
-#define WINDOW_KERNEL(name, gather)                                                                    \
-  HIPKERN_KERNEL(name, kStreamThreads, Operand target, Operand source, Operand index, Window window,   \
-                 Walk<kOperands, 1> walk) {                                                            \
-    const Operand operands[] = {target, source, index};                                                \
-    for_each_run(walk, [&](const i64* offsets, int) { gather(results_at(window, operands, offsets)); }); \
+#define WINDOW_KERNEL(name, gather)                                                                            \
+  HIPKERN_KERNEL(name, kStreamThreads, Window window, Walk<kOperands, 1> walk) {                               \
+    for_each_run(walk, [&](const i64* offsets, int) { gather(results_at(first_parameter(window), offsets)); }); \
   }
 
 WINDOW_KERNEL(maximum_real, pool_maximum<double>)

@@ -108,7 +108,7 @@ class DeviceArray(Span):
             raise ExportError(
                 f"{self!r} cannot be exported to DLPack device {dl_device}. Use to_numpy() or to_device()."
             )
-        return lending.to_dlpack(self.copy() if copy else self, stream, max_version)
+        return lending.to_dlpack(self.copy() if copy else self, stream, max_version, bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return lending.dlpack_device(self)

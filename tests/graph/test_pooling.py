@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pyhip.graph import ops
 from tests.graph.harness import Trial, assert_agree, both_executors
 
 
@@ -24,3 +25,29 @@ def test_large_windows(kind, mode, fold, image, window, stride, padding):
     windows = np.lib.stride_tricks.sliding_window_view(padded, window, axes)
     windows = windows[(slice(None), slice(None), *(slice(None, None, step) for step in stride))]
     assert_agree(y, fold(windows, tuple(axis + len(image) for axis in axes)))
+
+
+@both_executors
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize("padding_mode", ["neg_inf_pad", "zero_pad"])
+@pytest.mark.parametrize(("dims", "stride"), [((1, 1, 9001), 2), ((2, 1, 41, 203), 1), ((3, 5, 37, 150), 2)])
+def test_long_rows_give_the_maximum_its_place_and_the_mean(kind, dense, padding_mode, dims, stride):
+    x, spatial = np.random.default_rng(0).normal(size=dims), len(dims) - 2
+    sliding = {"window": (3,) * spatial, "stride": (stride,) * spatial}
+    sliding |= {"pre_padding": (2,) * spatial, "post_padding": (1,) * spatial}
+
+    def windows(values, filler):
+        padded = np.pad(values, [(0, 0)] * 2 + [(2, 1)] * spatial, constant_values=filler)
+        every = np.lib.stride_tricks.sliding_window_view(padded, sliding["window"], range(2, len(dims)))
+        every = every[(slice(None),) * 2 + (slice(None, None, stride),) * spatial]
+        return every.reshape(*every.shape[: len(dims)], -1)
+
+    def pool(**fields):
+        return Trial(kind, 0, dense).results(ops.ResampleFwdAttributes, x=x, **sliding, **fields)
+
+    taps = windows(x, 0 if padding_mode == "zero_pad" else -np.inf)
+    places = windows(np.broadcast_to(np.arange(x[0, 0].size).reshape(dims[2:]), dims), -1)
+    largest = pool(resample_mode="maxpool", padding_mode=padding_mode, also=["index"])
+    assert_agree(largest["y"], taps.max(-1))
+    np.testing.assert_array_equal(largest["index"], np.take_along_axis(places, taps.argmax(-1)[..., None], -1)[..., 0])
+    assert_agree(pool(resample_mode="avgpool_exclude_padding")["y"], np.nanmean(windows(x, np.nan), -1))

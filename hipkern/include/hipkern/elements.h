@@ -66,7 +66,8 @@ HIPKERN_OUTLINED double decode_fp8(u8 code, ElementType type) {
 
 template <class T, class Value, int Length, class Decode>
 HIPKERN_DEVICE void decode_run(const Run<T, Length>& run, int count, Value (&values)[Length], Decode decode) {
-  for_each<Length>(kOnCpu ? count : Length, [&](int i) { values[i] = decode(run[i]); });
+  const auto& elements = run.elements();
+  for_each<Length>(kOnCpu ? count : Length, [&](int i) { values[i] = decode(elements[i]); });
 }
 
 // Booleans and integers of 8 or 16 bits, without a branch.
@@ -101,22 +102,6 @@ HIPKERN_DEVICE void load_doubles(ElementType type, const char* address, i64 stri
     if (storage != Storage::kF8) return decode_run(run, count, values, short_integer);
     decode_run(run, count, values, [=](u8 code) { return decode_fp8(code, type); });
   }
-}
-
-// Loads each element exactly, as the sum `high + low`. Only 64-bit integers have a low part.
-template <int Length>
-HIPKERN_DEVICE void load_split_doubles(ElementType type, const char* address, i64 stride, int count,
-                                       double (&high)[Length], double (&low)[Length]) {
-  if (type.storage != Storage::kI64 && type.storage != Storage::kU64) {
-    load_doubles(type, address, stride, count, high);
-    return for_each<Length>(count, [&](int i) { low[i] = 0; });
-  }
-  const Run<u64, Length> run(address, stride, count);
-  for_each<Length>(count, [&](int i) {
-    const u32 upper = run[i] >> 32;
-    high[i] = (type.storage == Storage::kI64 ? double(i32(upper)) : double(upper)) * 0x1p32;
-    low[i] = u32(run[i]);
-  });
 }
 
 // Rounds to the nearest float of `Bits` bits, ties to even, straight from float64: a detour through float32 would round
@@ -200,10 +185,19 @@ HIPKERN_DEVICE void store_bits(ElementType type, char* address, i64 stride, int 
   store_run<u8, Length>(address, stride, count, code);
 }
 
+// A CPU's long runs pay for a call, and one copy of `move` then serves all kernels of a file.
+template <int Length, class Move>
+HIPKERN_DEVICE void once_per_file(Move move) {
+#ifdef HIPKERN_CPU
+  if constexpr (Length > 16) return cpu::with_widest_vectors(move);
+#endif
+  move();
+}
+
 // `load` and `store` move a run as float64, or as exact integers if the type is an integer.
 template <int Length>
 HIPKERN_DEVICE void load(ElementType type, const char* address, i64 stride, int count, double (&values)[Length]) {
-  load_doubles(type, address, stride, count, values);
+  once_per_file<Length>([=, &values] { load_doubles(type, address, stride, count, values); });
 }
 
 template <int Length>
@@ -217,9 +211,27 @@ HIPKERN_DEVICE void load(ElementType type, const char* address, i64 stride, int 
 
 template <class T, int Length>
 HIPKERN_DEVICE void store(ElementType type, char* address, i64 stride, int count, const T (&values)[Length]) {
-  u64 codes[Length];
-  encode(type, count, values, codes);
-  store_bits(type, address, stride, count, codes);
+  once_per_file<Length>([=, &values] {
+    u64 codes[Length];
+    encode(type, count, values, codes);
+    store_bits(type, address, stride, count, codes);
+  });
+}
+
+// Loads each element exactly, as the sum `high + low`. Only 64-bit integers have a low part.
+template <int Length>
+HIPKERN_DEVICE void load_split_doubles(ElementType type, const char* address, i64 stride, int count,
+                                       double (&high)[Length], double (&low)[Length]) {
+  if (type.storage != Storage::kI64 && type.storage != Storage::kU64) {
+    load(type, address, stride, count, high);
+    return for_each<Length>(count, [&](int i) { low[i] = 0; });
+  }
+  const Run<u64, Length> run(address, stride, count);
+  for_each<Length>(count, [&](int i) {
+    const u32 upper = run[i] >> 32;
+    high[i] = (type.storage == Storage::kI64 ? double(i32(upper)) : double(upper)) * 0x1p32;
+    low[i] = u32(run[i]);
+  });
 }
 
 // A tensor as a kernel sees it. Its strides are passed apart.

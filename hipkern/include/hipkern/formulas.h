@@ -173,7 +173,7 @@ HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64*
       for_each<Length>(kOnCpu ? count : Length, [&](int i) { values[k][i] = statistic; });
     } else {
       // For a run that is spread out, a prefetch costs more than it brings.
-      if (!sweep.is_last && u64(stride) <= sizeof(double)) prefetch(address + sweep.steps[k]);
+      if (!sweep.is_last && u64(stride) <= sizeof(double)) prefetch(address + sweep.steps[k], count * stride);
       load(type, address, stride, count, values[k]);
     }
   }

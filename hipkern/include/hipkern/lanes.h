@@ -5,29 +5,37 @@
 
 namespace hipkern {
 
-// The value of the thread whose number differs from this one's in the single bit `distance`.
-template <class T>
-HIPKERN_DEVICE T exchange(const T& value, u32 distance) {
-  constexpr u32 kNarrowestWave = 32;
-  if (distance < kNarrowestWave) {
-    struct Words {
-      u32 at[sizeof(T) / 4];
-    } words = bit_cast<Words>(value);
+constexpr u32 kNarrowestWave = 32;
+
+// A value as plain words, since neither a shuffle nor shared memory takes a type with a constructor.
+template <class Word, class T>
+struct Words {
+  static constexpr u32 kCount = sizeof(T) / sizeof(Word);
+  Word at[kCount];
+};
+
+// Folds the values of the threads of a wave whose numbers differ only in the bits from `nearest` to below `end`.
+template <class T, class Combine>
+HIPKERN_DEVICE void fold_in_wave(T& value, u32 nearest, u32 end, Combine combine) {
+  HIPKERN_NO_UNROLL
+  for (u32 distance = nearest; distance < end; distance *= 2) {
+    auto words = bit_cast<Words<u32, T>>(value);
     HIPKERN_UNROLL
-    for (u32 i = 0; i < sizeof(T) / 4; ++i) words.at[i] = swap_in_wave(words.at[i], distance);
-    return bit_cast<T>(words);
+    for (u32 i = 0; i < Words<u32, T>::kCount; ++i) words.at[i] = swap_in_wave(words.at[i], distance);
+    combine(value, bit_cast<T>(words));
   }
-  // As words, since shared memory takes no type with a constructor, and so that neighbours use different banks.
-  struct Words {
-    u64 at[sizeof(T) / 8];
-  } words = bit_cast<Words>(value);
-  __shared__ u64 shared[sizeof(T) / 8][kStreamThreads];
+}
+
+// The value of thread `other`. The caller needs a barrier before it calls this again.
+template <class T>
+HIPKERN_DEVICE T value_of_thread(const T& value, u32 other) {
+  auto words = bit_cast<Words<u64, T>>(value);
+  __shared__ u64 shared[Words<u64, T>::kCount][kStreamThreads];
   HIPKERN_UNROLL
-  for (u32 i = 0; i < sizeof(T) / 8; ++i) shared[i][thread_id()] = words.at[i];
+  for (u32 i = 0; i < Words<u64, T>::kCount; ++i) shared[i][thread_id()] = words.at[i];
   barrier();
   HIPKERN_UNROLL
-  for (u32 i = 0; i < sizeof(T) / 8; ++i) words.at[i] = shared[i][thread_id() ^ distance];
-  barrier();
+  for (u32 i = 0; i < Words<u64, T>::kCount; ++i) words.at[i] = shared[i][other];
   return bit_cast<T>(words);
 }
 
@@ -36,17 +44,28 @@ HIPKERN_DEVICE T exchange(const T& value, u32 distance) {
 template <class T, class Combine>
 HIPKERN_DEVICE void fold_lanes(T& value, u32 lanes, u32 spacing, Combine combine) {
   if constexpr (kStreamThreads > 1) {
+    const u32 end = lanes * spacing;
+    fold_in_wave(value, spacing, end < kNarrowestWave ? end : kNarrowestWave, combine);
     HIPKERN_NO_UNROLL
-    for (u32 distance = spacing; distance < lanes * spacing; distance *= 2) combine(value, exchange(value, distance));
+    for (u32 distance = spacing < kNarrowestWave ? kNarrowestWave : spacing; distance < end; distance *= 2) {
+      combine(value, value_of_thread(value, thread_id() ^ distance));
+      barrier();
+    }
   }
 }
 
-// Stores the fold of the block's values as its entry in `results`. Only the first `busy` threads of the grid have any.
+// Stores the fold of the block's values as its entry in `results`. A small job waits for this, so it has one barrier.
 template <class T, class Combine>
-HIPKERN_DEVICE void store_block_result(T* results, T value, u64 busy, Combine combine) {
-  u32 lanes = kStreamThreads;
-  while (lanes > 1 && lanes / 2 >= busy) lanes /= 2;
-  fold_lanes(value, lanes, 1, combine);
+HIPKERN_DEVICE void store_block_result(T* results, T value, Combine combine) {
+  if constexpr (kStreamThreads > 1) {
+    constexpr u32 kWaves = kStreamThreads / kNarrowestWave;
+    HIPKERN_NO_UNROLL
+    for (u32 lanes = kNarrowestWave;; lanes = kWaves) {
+      fold_in_wave(value, 1, lanes, combine);
+      if (lanes == kWaves) break;
+      value = value_of_thread(value, thread_id() % kWaves * kNarrowestWave);
+    }
+  }
   if (thread_id() == 0) results[block_id()] = value;
 }
 

@@ -157,10 +157,25 @@ HIPKERN_DEVICE T unhoisted(T value) {
   return value;
 }
 
-// Starts to bring memory that will soon be read into the cache, where there is an instruction that pays.
-HIPKERN_DEVICE void prefetch([[maybe_unused]] const char* address) {
-#ifdef HIPKERN_NVIDIA
+// Returns a kernel's first parameter, and nothing else may be passed. AMD's compiler would load all its fields at the
+// kernel's start, and spill them. Through this it loads them inside the enclosing loop, where they are used.
+template <class T>
+HIPKERN_DEVICE const T& first_parameter([[maybe_unused]] const T& parameter) {
+#ifdef HIPKERN_AMD
+  using Bytes = const char __attribute__((address_space(4)));
+  return *(const T*)unhoisted((Bytes*)__builtin_amdgcn_kernarg_segment_ptr());
+#else
+  return parameter;
+#endif
+}
+
+// Starts to bring a run that will soon be read into the cache, where there is an instruction that pays.
+HIPKERN_DEVICE void prefetch([[maybe_unused]] const char* address, [[maybe_unused]] int bytes = 1) {
+#if defined(HIPKERN_NVIDIA)
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#elif defined(HIPKERN_CPU)
+  constexpr int kLineBytes = 64, kIntoSecondLevel = 2;
+  for (int done = 0; done < bytes; done += kLineBytes) __builtin_prefetch(address + done, 0, kIntoSecondLevel);
 #endif
 }
 

@@ -44,11 +44,18 @@ class Run {
   // A dense run is read where it lies.
   Run(const char* address, i64 stride, int count) : values_(reinterpret_cast<const T*>(address)) {
     if (stride == sizeof(T)) return;
-    for (int i = 0; i < count; ++i) __builtin_memcpy(gathered_ + i, address + i * stride, sizeof(T));
+    // The compiler vectorises the first two, whose strides it knows.
+    const auto gather = [&](i64 step) {
+      T* __restrict target = gathered_;
+      for (int i = 0; i < count; ++i) __builtin_memcpy(target + i, address + i * step, sizeof(T));
+    };
+    stride == 0 ? gather(0) : stride == -i64(sizeof(T)) ? gather(-i64(sizeof(T))) : gather(stride);
     values_ = gathered_;
   }
   Run(const Run&) = delete;
   T operator[](int i) const { return values_[i]; }
+  // For a loop that stores through a pointer, after which the compiler would read `values_` again.
+  const T* elements() const { return values_; }
 
  private:
   const T* values_;
@@ -70,6 +77,7 @@ class Run {
     }
   }
   HIPKERN_DEVICE T operator[](int i) const { return packed_.values[i]; }
+  HIPKERN_DEVICE const Run& elements() const { return *this; }
 
  private:
   Packed<T, Length> packed_;

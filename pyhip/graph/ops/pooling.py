@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import BOOL, Enumeration, slot
-from pyhip.graph.elementwise import NO_OPERAND, Fold, are_integers, operand, reduce_into
+from pyhip.graph.elementwise import Fold, are_integers, reduce_into
 from pyhip.graph.layout import Dims
 from pyhip.graph.operation import (
     Operation,
@@ -28,17 +27,12 @@ from pyhip.graph.operation import (
 )
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
-from pyhip.graph.tensor import ELEMENTS, PER_AXIS, DataType, Tensor
+from pyhip.graph.tensor import PER_AXIS, DataType, Tensor
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import streaming_kernel
+from pyhip.graph.windows import Sliding, gather_windows
 from pyhip.runtime.shapes import ceil_div
-from pyhip.runtime.walk import Cut, Space
 
-_KERNEL_AXES = 3
-_WINDOW = struct.Struct("25qd2I")
-_RUN_OF_A_LONE_THREAD, _RUN_IN_A_BLOCK = 64, 4
 _LARGE_WINDOW = 48  # From here on a window is worth several threads, as the reduce kernel has them.
-_BYTES_PER_RESULT = 16  # A result costs about as much as this much memory traffic.
 
 
 class ResampleMode(IntEnum):
@@ -93,44 +87,8 @@ class _Pooling(Operation):
             )
 
     def _launch(self, plan: Plan, name: str, target: View, source: View, index: int | None) -> None:
-        """Run a kernel of hipkern/window.hip, which gathers each element of `target` from `source`."""
-        kernel, spatial = streaming_kernel(plan.device, "window", name), len(self.window)
-        is_forward = not name.endswith("gradient")
-        views = [target, source, replace(source, strides=(0,) * (spatial + 2)) if index is None else plan.view(index)]
-        run = _RUN_OF_A_LONE_THREAD if kernel.threads == 1 else _RUN_IN_A_BLOCK
-        if target.dims[1] < min(run, target.dims[0]):
-            # Images serve as well as channels to fill a run.
-            views = [view.permute((1, 0, *range(2, spatial + 2))) for view in views]
-        target, source, indices = views
-        image, pooled = (source, target) if is_forward else (target, source)
-
-        def per_run(view: View, follows_target: bool) -> Dims:
-            outer, channel, *others = view.byte_strides
-            return (outer, channel * run, *(others if follows_target else [0] * spatial))
-
-        def three(values: Sequence[int], filler: int) -> Dims:
-            return (filler,) * (_KERNEL_AXES - spatial) + tuple(values[-spatial:])
-
-        batch, channels, *places = target.dims
-        steps = [per_run(target, True), per_run(source, False), per_run(indices, is_forward), (0, run, *[0] * spatial)]
-        steps += [
-            (0, 0, *(int(axis == own) for axis in range(spatial))) for own in range(spatial - _KERNEL_AXES, spatial)
-        ]
-        (piece,) = Space.of((batch, ceil_div(channels, run), *places), steps).pieces(Cut(0, 1))
-        window = _WINDOW.pack(
-            *(size for sizes in (image.dims, pooled.dims, self.window, self.stride) for size in three(sizes, 1)),
-            *three(self.pre_padding, 0),
-            *three(source.byte_strides, 0),
-            *three(indices.byte_strides, 0),
-            *(view.byte_strides[1] for view in views),
-            channels,
-            ELEMENTS.get(plan.task.compute_data_type, ELEMENTS[DataType.FLOAT]).lowest,
-            self._pool(),
-            run,
-        )
-        operands = operand(target), operand(source), NO_OPERAND if index is None else operand(indices)
-        blocks = kernel.blocks_for(_BYTES_PER_RESULT * target.size)
-        plan.launch(kernel.kernel, blocks, kernel.threads, *operands, window, piece.walk)
+        sliding = Sliding(self.window, self.stride, self.pre_padding, self._pool())
+        gather_windows(plan, name, sliding, target, source, None if index is None else plan.view(index))
 
     def _pool(self) -> int:
         """The kernel's `Pool`."""

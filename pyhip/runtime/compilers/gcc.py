@@ -65,7 +65,12 @@ _SANITIZE = (
 )
 _SANITIZE_GAP_BYTES = 1024
 # Built-in kernels must give the same bits with every vector width, so nothing is fused behind their backs.
-_BUILTIN = ("-O3", "-ffp-contract=off", "-fno-trapping-math")
+_BUILTIN = (
+    *("-O3", "-ffp-contract=off", "-fno-trapping-math"),
+    # Only what is inlined into an entry point is built for that one's vectors, and `flatten` misses clones.
+    *("-fno-ipa-cp", "-fno-ipa-sra", "-fno-partial-inlining"),
+    "-fno-tree-loop-distribute-patterns",  # It would turn the copy of a short run into a slow `rep movs`.
+)
 
 # With nothing exported and no initialisers, the linker drops all host code, and needs nothing that it calls.
 _LINKER_SCRIPT = """

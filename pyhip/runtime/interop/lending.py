@@ -20,7 +20,7 @@ def dlpack_device(span: Span) -> tuple[int, int]:
     return driver.dlpack_device_type, 0 if driver.shares_host_memory else span.device.ordinal
 
 
-def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | None, copied: bool = False) -> object:
+def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | None, copied: bool) -> object:
     """NumPy makes the capsule, of an array that it never reads, and then the device and the type are put right.
 
     So its deleter is NumPy's C function, which any thread may call at any time. A ctypes callback would crash at exit.

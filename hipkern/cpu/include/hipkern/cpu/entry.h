@@ -45,6 +45,34 @@ constexpr bool kReturnsAreMarked = false;
 #define HIPKERN_MAX_VECTOR_BITS 512
 #endif
 
+template <class Body>
+__attribute__((flatten, noinline, target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,prefer-vector-width=512")))
+void with_avx512(const Body& body) {
+  body();
+}
+
+template <class Body>
+__attribute__((flatten, noinline, target("avx2,fma"))) void with_avx2(const Body& body) {
+  body();
+}
+
+template <class Body>
+__attribute__((noinline)) void with_sse2(const Body& body) {
+  body();
+}
+
+// Calls a build of `body`, and of all that it calls, for this processor. Such a call is never inlined.
+template <class Body>
+HIPKERN_INLINE void with_widest_vectors(const Body& body) {
+  if (HIPKERN_MAX_VECTOR_BITS >= 512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    with_avx512(body);
+  } else if (HIPKERN_MAX_VECTOR_BITS >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    with_avx2(body);
+  } else {
+    with_sse2(body);
+  }
+}
+
 template <class T>
 struct Argument {
   HIPKERN_INLINE static T& at(void* slot) { return *static_cast<T*>(slot); }
@@ -88,24 +116,9 @@ struct Entry<Kernel, void (*)(Parameters...) noexcept(Noexcept)> {
 
   __attribute__((no_sanitize_thread)) static void in_lockstep(void** arguments) { call<false>(arguments, Indices()); }
 
-  __attribute__((flatten, noinline, target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,prefer-vector-width=512")))
-  static void with_avx512(void** arguments) {
-    call<false>(arguments, Indices());
-  }
-
-  __attribute__((flatten, noinline, target("avx2,fma"))) static void with_avx2(void** arguments) {
-    call<false>(arguments, Indices());
-  }
-
-  __attribute__((flatten)) static void serial(void** arguments) {
+  static void serial(void** arguments) {
     __builtin_cpu_init();  // A module runs no constructors, not even the one that would do this.
-    if (HIPKERN_MAX_VECTOR_BITS >= 512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      with_avx512(arguments);
-    } else if (HIPKERN_MAX_VECTOR_BITS >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      with_avx2(arguments);
-    } else {
-      call<false>(arguments, Indices());
-    }
+    with_widest_vectors([arguments] { call<false>(arguments, Indices()); });
   }
 };
 
