@@ -1,6 +1,8 @@
 """The call table bound to one device, and the handles that its calls create."""
 
 import ctypes
+import threading
+import time
 import warnings
 import weakref
 from collections.abc import Callable
@@ -9,6 +11,14 @@ from typing import Any
 from pyhip.errors import ClosedError, DriverError
 from pyhip.runtime.platforms.calls import NOT_READY
 from pyhip.runtime.platforms.driver import Driver, keeping_gil
+
+# Illegal address, time-out, assertion, the hardware's five exceptions, and any other. Both vendors number them alike.
+_KERNEL_FAULT_STATUSES = (700, 702, 710, 714, 715, 716, 717, 718, 719)
+_AFTER_KERNEL_FAULT = (
+    "A kernel that was launched earlier has faulted, and this process cannot use the device again. To find the line, "
+    "run it with PYHIP_PLATFORM=cpu and compile(..., sanitize=True)."
+)
+_POLLING_SPIN_S, _POLLING_SHARE, _MAX_POLLING_PAUSE_S = 0.02, 0.005, 1e-3
 
 
 class Api:
@@ -30,10 +40,15 @@ class Api:
             if driver.forked:
                 driver.refuse_if_forked()
             if status := call(*arguments):
-                driver.check(status, function.__name__)
+                self._fail(status, function.__name__)
 
         setattr(self, name, checked)
         return checked
+
+    def _fail(self, status: int, symbol: str) -> None:
+        if status in _KERNEL_FAULT_STATUSES and self.driver.asynchronous:
+            raise DriverError(f"{symbol} failed: {self.driver.take_error(status)}. {_AFTER_KERNEL_FAULT}", status)
+        self.driver.check(status, symbol)
 
     def run(self, action: Callable[[], object]) -> Any:
         """Runs an action that makes calls of the driver's own, with this device selected."""
@@ -41,10 +56,18 @@ class Api:
         return self.driver.on_device(self.ordinal, action)()  # type: ignore[arg-type]
 
 
-def create(call: Callable[..., None], *arguments: object) -> int:
-    """Makes a call whose first argument receives a handle or an address, and returns that."""
+def create(call: Callable[..., None], *arguments: object, undo: Callable[[int], object] | None = None) -> int:
+    """Makes a call whose first argument receives a handle or an address, and returns that.
+
+    Ctrl-C during the call is raised when it has succeeded. `undo` then releases what nobody will own.
+    """
     handle = ctypes.c_void_p()
-    call(handle, *arguments)
+    try:
+        call(handle, *arguments)
+    except KeyboardInterrupt:
+        if undo and handle.value:
+            undo(handle.value)
+        raise
     return handle.value or 0
 
 
@@ -64,6 +87,15 @@ def is_done(query: Callable[..., None], handle: int) -> bool:
     return True
 
 
+def poll_until_done(query: Callable[..., None], handle: int) -> None:
+    """Comes before one of the runtime's own waits, which Ctrl-C does not end. Only the main thread gets signals."""
+    if threading.current_thread() is threading.main_thread():
+        started = time.monotonic()
+        while not is_done(query, handle):
+            if (waited_s := time.monotonic() - started) > _POLLING_SPIN_S:
+                time.sleep(min(waited_s * _POLLING_SHARE, _MAX_POLLING_PAUSE_S))
+
+
 def clean_up(driver: Driver, release: Callable[..., object], *arguments: object) -> None:
     """Releases something where no caller is there to catch an error."""
     if driver.forked:  # The child inherited the object, but not what it stands for.
@@ -72,6 +104,14 @@ def clean_up(driver: Driver, release: Callable[..., object], *arguments: object)
         release(*arguments)
     except DriverError as error:  # After a kernel has faulted, every call fails.
         warnings.warn(str(error), ResourceWarning, stacklevel=2)
+
+
+def release_when_idle(api: Api, release: Callable[[int], object], handle: int) -> None:
+    """For what queued work may still use. It is released even if the wait fails or is interrupted."""
+    try:
+        clean_up(api.driver, api.synchronize)
+    finally:
+        clean_up(api.driver, release, handle)
 
 
 class Handle:
@@ -102,3 +142,10 @@ class Handle:
 
     def __deepcopy__(self, memo: object) -> "Handle":
         return self
+
+
+class RawEvent(Handle):
+    """An event with the runtime's own flags."""
+
+    def __init__(self, api: Api, flags: int) -> None:
+        super().__init__(api.driver, create(api.event_create, flags, undo=api.event_destroy), api.event_destroy)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, PlatformError
 from pyhip.runtime import worker
-from pyhip.runtime.api import Api
+from pyhip.runtime.api import Api, poll_until_done
 from pyhip.runtime.memory import MemoryPool
 from pyhip.runtime.platforms.caches import Caches
 from pyhip.runtime.platforms.discovery import choose_driver, working_driver
@@ -103,6 +103,8 @@ class Device:
 
     def synchronize(self) -> None:
         """Waits for the work of all streams."""
+        self.pool.join_streams()
+        poll_until_done(self.api.stream_query, 0)
         self.api.synchronize()
         self.raise_reported_failure()
 

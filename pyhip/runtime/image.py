@@ -1,9 +1,10 @@
 """A code object that is loaded on a device."""
 
 import ctypes
+import functools
 
 from pyhip.errors import DriverError, FormatError, WrongTargetError
-from pyhip.runtime.api import Handle, create
+from pyhip.runtime.api import Handle, create, release_when_idle
 from pyhip.runtime.code.code_object import KernelCode, read_code_object
 from pyhip.runtime.code.signature import sized_parameter
 from pyhip.runtime.device import Device
@@ -20,7 +21,7 @@ class Image(Handle):
         self.code = read_code_object(data, device.platform, device.hardware.architecture)
         api = device.api
         try:
-            module = create(api.module_load, self.code.image)
+            module = create(api.module_load, self.code.image, undo=api.module_unload)
         except DriverError as error:
             remedy = "Build it for that device, or use pyhip.compile on its source."
             if error.status == NO_BINARY_FOR_DEVICE:
@@ -28,12 +29,7 @@ class Image(Handle):
             if error.status in _BAD_IMAGE_STATUSES:
                 raise FormatError(f"the code object does not load on {device}: {error}. {remedy}") from None
             raise
-
-        def unload(handle: int) -> None:
-            api.synchronize()  # Its kernels may still be queued.
-            api.module_unload(handle)
-
-        super().__init__(device.driver, module, unload)
+        super().__init__(device.driver, module, functools.partial(release_when_idle, api, api.module_unload))
 
     def undescribed_kernels(self) -> dict[str, KernelCode]:
         listed = self.device.api.run(lambda: self.device.driver.list_functions(self.handle))

@@ -1,6 +1,7 @@
 """Device memory, and the pool that spares most allocations a call of the driver."""
 
 import ctypes
+import functools
 import gc
 import sys
 import threading
@@ -8,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from pyhip.errors import DriverError, OutOfMemoryError
-from pyhip.runtime.api import Api, clean_up, create
+from pyhip.runtime.api import Api, RawEvent, create, release_when_idle
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME, OUT_OF_MEMORY
 from pyhip.units import format_bytes
 
@@ -32,7 +33,7 @@ class MemoryPool:
         self._lock = threading.RLock()
         self._by_size: OrderedDict[int, list[int]] = OrderedDict()  # Least recently freed first.
         self._pooled_bytes = self._pooled_blocks = 0
-        self._ordering_event = 0
+        self._ordering_event: RawEvent | None = None
         self._may_be_in_use = False
         self.allocated_bytes = 0
 
@@ -41,8 +42,7 @@ class MemoryPool:
         with self._lock:
             ptr = self._take(nbytes)
             if ptr and self._may_be_in_use:
-                self._may_be_in_use = False
-                self.join_streams()
+                self._order_reuse(ptr, nbytes)
         if not ptr and nbytes:
             ptr = self._allocate_anew(nbytes)
         with self._lock:
@@ -53,12 +53,13 @@ class MemoryPool:
         if not ptr or self._api.driver.forked:
             return
         if lent:
-            clean_up(self._api.driver, self._api.synchronize)
+            release_when_idle(self._api, functools.partial(self.release, nbytes=nbytes, lent=False), ptr)
+            return
         with self._lock:
             self.allocated_bytes -= nbytes
             if nbytes <= self._capacity:
                 self._put(ptr, nbytes)
-                self._may_be_in_use = bool(self._ordering_event)
+                self._may_be_in_use = self._ordering_event is not None
                 self._trim(self._capacity)
                 return
         self._free(ptr)
@@ -73,17 +74,26 @@ class MemoryPool:
         """Must be called before any stream but the default one touches this pool's memory."""
         self._api.driver.refuse_if_forked()
         with self._lock:
-            self._ordering_event = self._ordering_event or create(self._api.event_create, EVENT_WITHOUT_TIME)
+            self._ordering_event = self._ordering_event or RawEvent(self._api, EVENT_WITHOUT_TIME)
 
     def join_streams(self) -> None:
         """Puts the default stream, and all later work, behind what pyhip's streams hold now."""
         if self._ordering_event:
-            self._api.event_record(self._ordering_event, 0)
+            self._api.event_record(self._ordering_event.handle, 0)
 
     def free_bytes(self) -> int:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         self._api.memory_info(free, total)
         return free.value + self._pooled_bytes
+
+    def _order_reuse(self, ptr: int, nbytes: int) -> None:
+        self._may_be_in_use = False
+        try:
+            self.join_streams()
+        except BaseException:
+            self._put(ptr, nbytes)
+            self._may_be_in_use = True
+            raise
 
     def _put(self, ptr: int, nbytes: int) -> None:
         self._by_size.setdefault(nbytes, []).append(ptr)
@@ -111,16 +121,14 @@ class MemoryPool:
         self._pooled_bytes = self._pooled_blocks = 0  # Ctrl-C may have come between a change and its count.
 
     def _free(self, ptr: int) -> None:
-        # CUDA does not promise that freeing waits for queued work.
-        clean_up(self._api.driver, self._api.synchronize)
-        clean_up(self._api.driver, self._api.free, ptr)
+        release_when_idle(self._api, self._api.free, ptr)  # CUDA does not promise that freeing waits for queued work.
 
     def _allocate_anew(self, nbytes: int) -> int:
-        ptr = try_allocating(self._api.malloc, nbytes)
+        ptr = try_allocating(self._api.malloc, self._api.free, nbytes)
         if not ptr:
             gc.collect()  # Arrays in reference cycles may hold what is needed.
             self.trim()
-            ptr = try_allocating(self._api.malloc, nbytes)
+            ptr = try_allocating(self._api.malloc, self._api.free, nbytes)
         if not ptr:
             raise OutOfMemoryError(
                 f"{self._device_name} is out of memory: {format_bytes(nbytes)} ({nbytes} bytes) were asked for, and "
@@ -130,12 +138,12 @@ class MemoryPool:
         return ptr
 
 
-def try_allocating(malloc: Callable[..., None], nbytes: int, *flags: int) -> int:
+def try_allocating(malloc: Callable[..., None], free: Callable[..., None], nbytes: int, *flags: int) -> int:
     """The address of new memory, or 0 if there is not enough."""
     if nbytes > sys.maxsize:  # ctypes would wrap it to a size that fits.
         return 0
     try:
-        return create(malloc, nbytes, *flags)
+        return create(malloc, nbytes, *flags, undo=free)
     except DriverError as error:
         if error.status != OUT_OF_MEMORY:
             raise

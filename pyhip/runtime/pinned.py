@@ -1,5 +1,6 @@
 """Host memory that a device reads and writes directly."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyhip.errors import OutOfMemoryError
-from pyhip.runtime.api import Handle
+from pyhip.runtime.api import Handle, release_when_idle
 from pyhip.runtime.device import Device, DeviceLike, device as find_device
 from pyhip.runtime.elements import to_dtype
 from pyhip.runtime.memory import try_allocating
@@ -21,19 +22,14 @@ class PinnedMemory(Handle):
 
     def __init__(self, device: Device, nbytes: int) -> None:
         api = device.api
-        address = try_allocating(api.malloc_pinned, max(nbytes, 1), PINNED_PORTABLE_AND_MAPPED)
+        address = try_allocating(api.malloc_pinned, api.free_pinned, max(nbytes, 1), PINNED_PORTABLE_AND_MAPPED)
         if not address:
             raise OutOfMemoryError(
                 f"the host cannot pin {format_bytes(nbytes)} ({nbytes} bytes). Drop other pinned arrays, or use an "
                 "ordinary one.",
                 OUT_OF_MEMORY,
             )
-
-        def free(address: int) -> None:
-            api.synchronize()  # A queued kernel may still write here.
-            api.free_pinned(address)
-
-        super().__init__(device.driver, address, free)
+        super().__init__(device.driver, address, functools.partial(release_when_idle, api, api.free_pinned))
         self.__array_interface__ = {"version": 3, "data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
 
 

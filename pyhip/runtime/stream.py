@@ -1,15 +1,14 @@
 """Streams and events."""
 
 import ctypes
-import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
-from pyhip.runtime.api import Handle, create, is_done
-from pyhip.runtime.device import Device, DeviceLike, device as find_device, selection
+from pyhip.runtime.api import Handle, RawEvent, create, is_done, poll_until_done
+from pyhip.runtime.device import Device, DeviceLike, device as find_device, one_per_device, selection
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
 
 
@@ -24,9 +23,10 @@ class Stream(Handle):
         self.device = find_device(device)
         api = self.device.api
         self.device.pool.expect_other_streams()
-        super().__init__(api.driver, create(api.stream_create, 0), api.stream_destroy)
+        super().__init__(api.driver, create(api.stream_create, 0, undo=api.stream_destroy), api.stream_destroy)
 
     def synchronize(self) -> None:
+        poll_until_done(self.device.api.stream_query, self.handle)
         self.device.api.stream_synchronize(self.handle)
         self.device.raise_reported_failure()
 
@@ -170,22 +170,21 @@ def order_streams(device: Device, first: int, then: int) -> None:
     if first != then:
         event, lock = _ordering_event(device)
         with lock:
-            device.api.event_record(event, first)
-            device.api.stream_wait(then, event, 0)
+            device.api.event_record(event.handle, first)
+            device.api.stream_wait(then, event.handle, 0)
 
 
-@functools.cache
-def _ordering_event(device: Device) -> tuple[int, threading.Lock]:
-    return create(device.api.event_create, EVENT_WITHOUT_TIME), threading.Lock()
+@one_per_device
+def _ordering_event(device: Device) -> tuple[RawEvent, threading.Lock]:
+    return RawEvent(device.api, EVENT_WITHOUT_TIME), threading.Lock()
 
 
-class Event(Handle):
+class Event(RawEvent):
     """A point in a stream, to wait for or to time."""
 
     def __init__(self, device: DeviceLike = None) -> None:
         self.device = find_device(device)
-        api = self.device.api
-        super().__init__(api.driver, create(api.event_create, 0), api.event_destroy)
+        super().__init__(self.device.api, 0)
         self._recorded = False
 
     def record(self, stream: StreamLike = None) -> "Event":
@@ -194,6 +193,7 @@ class Event(Handle):
         return self
 
     def synchronize(self) -> None:
+        poll_until_done(self.device.api.event_query, self.handle)
         self.device.api.event_synchronize(self.handle)
         self.device.raise_reported_failure()
 

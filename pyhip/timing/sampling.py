@@ -197,7 +197,7 @@ class _Sampler:
         queued = time.perf_counter()
         wait_for_stream(device, self._stream)
         finished = time.perf_counter()
-        device.synchronize()
+        device.api.synchronize()
         return queued - start, finished - start, time.perf_counter() - finished
 
     def choose_method(self) -> Method:

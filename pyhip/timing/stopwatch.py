@@ -15,7 +15,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from pyhip.errors import TimingError
-from pyhip.runtime.api import create
+from pyhip.runtime.api import RawEvent
 from pyhip.runtime.builtins import builtin_kernel
 from pyhip.runtime.device import Device, one_per_device
 from pyhip.runtime.pinned import pinned_empty
@@ -43,8 +43,9 @@ class Stopwatch:
         self.device = device
         self.lock = threading.RLock()
         """Held for a whole measurement, since two at once would disturb each other."""
-        events = [create(device.api.event_create, device.driver.timer_event_flags) for _ in range(2 * _CALLS_PER_GATE)]
-        self._event_pairs = list(zip(events[0::2], events[1::2], strict=True))
+        self._events = [RawEvent(device.api, device.driver.timer_event_flags) for _ in range(2 * _CALLS_PER_GATE)]
+        handles = [event.handle for event in self._events]
+        self._event_pairs = list(zip(handles[0::2], handles[1::2], strict=True))
         self._gate = pinned_empty(2, np.uint32, device=device)
         self._wait_at_gate = builtin_kernel(device, "timer", "wait_at_gate")
         self._empty_kernel = builtin_kernel(device, "timer", "do_nothing")
@@ -125,8 +126,8 @@ class Stopwatch:
     def _held_back(self, stream: Stream | None, timeout_s: float) -> Iterator[None]:
         self._gate[:] = 0
         collecting = gc.isenabled()
-        gc.disable()  # A finaliser that frees memory would wait for the device, and so for the gate.
         try:
+            gc.disable()  # A finaliser that frees memory would wait for the device, and so for the gate.
             if self.device.driver.asynchronous:
                 gate = ctypes.c_void_p(self._gate.ctypes.data)
                 self._wait_at_gate.launch(1, 1, gate, int(timeout_s * 1e9), stream=stream)
