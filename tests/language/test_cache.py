@@ -120,16 +120,50 @@ def test_a_cache_folder_that_cannot_be_made_only_costs_compilations(cache):
     assert [compiles(Source.of("text")), compiles(Source.of("text"))] == [True, True]
 
 
-def test_a_read_only_cache_still_serves_what_it_has(cache, monkeypatch):
-    compiles(Source.of("old"))
+def test_an_entry_with_the_contents_of_another_counts_as_damaged():
+    one, other = CacheEntry("one"), CacheEntry("other")
+    one.write(b"code", [], 0)
+    other.path.write_bytes(one.path.read_bytes())
+    assert (one.read(), other.read()) == (b"code", None)
 
-    def refuse(path, *arguments, make=os.mkdir):  # Permissions would not stop a test that runs as root.
-        if str(path).startswith(str(cache)):
-            raise PermissionError(path)
-        make(path, *arguments)
 
-    monkeypatch.setattr(os, "mkdir", refuse)
-    assert [compiles(Source.of(text)) for text in ("old", "new", "new")] == [False, True, True]
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "os.chmod(folder, 0o555); os.chmod(old.path, 0o444); os.geteuid() or os.seteuid(65534)",  # Root ignores modes.
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))",
+    ],
+    ids=["read-only", "full"],
+)
+def test_a_cache_that_takes_no_more_still_serves_what_it_has_and_keeps_no_fragment(run_python, cache, obstacle):
+    cache.mkdir()
+    script = f"""
+        import os, resource
+        from pyhip.runtime.compilers.cache import CacheEntry
+        os.chdir({str(cache)!r})  # Another user cannot pass through its parents.
+        folder = os.environ["PYHIP_CACHE_DIR"] = "."
+        old, new = CacheEntry("old"), CacheEntry("new")
+        old.write(b"code", [], 0)
+        {obstacle}
+        new.write(bytes(5000), [], 0)
+        print(old.read(), new.read(), os.listdir() == [old.path.name])
+    """
+    assert run_python(script).stdout == "b'code' None True\n"
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CACHE_BYTES", 3500), ("MAX_CACHE_ENTRIES", 3)])
+def test_the_entries_unused_for_longest_are_evicted_and_no_other_file(cache, monkeypatch, limit, value):
+    monkeypatch.setattr(f"pyhip.runtime.compilers.cache.{limit}", value)
+    entries = [CacheEntry(n) for n in range(4)]
+    for age, entry in enumerate(entries[:3]):
+        entry.write(bytes(1000), [], 0)
+        os.utime(entry.path, (age, age))
+    foreign = cache / ("0" * 64)
+    foreign.write_bytes(bytes(5000))
+    os.utime(foreign, (0, 0))
+    assert entries[0].read()
+    entries[3].write(bytes(1000), [], 0)
+    assert set(cache.iterdir()) == {foreign, *(entries[n].path for n in (0, 2, 3))}
 
 
 def test_processes_that_share_an_entry_never_read_a_partial_one(run_python, cache):

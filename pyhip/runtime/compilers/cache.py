@@ -2,17 +2,20 @@
 
 An entry is a checksum, a line of JSON with the state of each included file, and the code object. It is replaced in one
 rename, so readers need no lock. An entry that cannot be read or written only costs a compilation.
+Each write evicts the entries that have gone unused for longest, once the folder is past its limits.
 """
 
 import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+MAX_CACHE_BYTES, MAX_CACHE_ENTRIES = 2**30, 10_000
 _CHECKSUM_BYTES = 32
+_SUFFIX = ".pyhip"
+"""Nothing else is evicted, since the folder may hold other files too."""
 
 
 def cache_folder() -> Path:
@@ -43,9 +46,28 @@ def _is_unchanged(path: str, digest: str | None, stamp: list[int] | None) -> boo
     return (stamp is not None and _stamp(path) == stamp) or _digest(path) == digest
 
 
+def _evict_oldest(folder: Path) -> None:
+    entries = []
+    with os.scandir(folder) as listing:
+        for file in listing:
+            with contextlib.suppress(OSError):  # Another process may be evicting too.
+                if file.name.endswith(_SUFFIX):
+                    entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.name))
+    total_bytes = 0
+    for rank, (_, nbytes, name) in enumerate(sorted(entries, reverse=True)):
+        total_bytes += nbytes
+        if total_bytes > MAX_CACHE_BYTES or rank >= MAX_CACHE_ENTRIES:
+            with contextlib.suppress(OSError):
+                (folder / name).unlink()
+
+
 class CacheEntry:
     def __init__(self, key: object) -> None:
-        self.path = cache_folder() / hashlib.sha256(ascii(key).encode()).hexdigest()
+        self.path = cache_folder() / (hashlib.sha256(ascii(key).encode()).hexdigest() + _SUFFIX)
+
+    def _checksum(self, body: bytes) -> bytes:
+        """It covers the name, so that a file which holds another entry's contents counts as damaged."""
+        return hashlib.sha256(self.path.name.encode() + body).digest()
 
     def read(self) -> bytes | None:
         try:
@@ -53,10 +75,14 @@ class CacheEntry:
         except OSError:
             return None
         checksum, body = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
-        if hashlib.sha256(body).digest() != checksum:
+        if self._checksum(body) != checksum:
             return None
         states, _, image = body.partition(b"\n")
-        return image if all(_is_unchanged(*state) for state in json.loads(states)) else None
+        if not all(_is_unchanged(*state) for state in json.loads(states)):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self.path)  # Eviction goes by this time.
+        return image
 
     def write(self, image: bytes, inputs: Iterable[Path], started_ns: int) -> None:
         """`inputs` may name files that are absent. The entry then holds only while they stay so."""
@@ -70,7 +96,11 @@ class CacheEntry:
                 states.append((path, digest, stamp if stamp and stamp[-1] < started_ns else None))
             body = json.dumps(states).encode() + b"\n" + image
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
-                partial = Path(folder, "entry")
-                partial.write_bytes(hashlib.sha256(body).digest() + body)
+            # Named like an entry, so that what a killed process leaves behind is evicted in its turn.
+            partial = self.path.with_stem(f"partial-{os.urandom(16).hex()}")
+            try:
+                partial.write_bytes(self._checksum(body) + body)
                 partial.replace(self.path)
+            finally:
+                partial.unlink(missing_ok=True)
+            _evict_oldest(self.path.parent)

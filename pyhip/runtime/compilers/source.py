@@ -11,6 +11,7 @@ from pyhip.units import format_bytes
 
 PathLike = str | os.PathLike[str]
 MAX_SOURCE_BYTES = 64 * 2**20
+_CHUNK_BYTES = 2**20
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\n;{}]+\.(hip|cu|cpp|cc|cxx|h|hpp|cuh)")
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?")
 _LOOKUP = "<kernel lookup>"
@@ -19,14 +20,16 @@ _LOOKUP = "<kernel lookup>"
 def read_file(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
-            # A pipe or a device has no size, so the read is bounded as well.
-            too_large = os.fstat(file.fileno()).st_size > max_bytes
-            data = b"" if too_large else file.read(max_bytes + 1)
+            too_large, data = os.fstat(file.fileno()).st_size > max_bytes, bytearray()
+            # A pipe or a device has no size, so the read is bounded as well. One read would allocate the whole limit.
+            while not too_large and (chunk := file.read(_CHUNK_BYTES)):
+                data += chunk
+                too_large = len(data) > max_bytes
     except OSError as error:
         raise ArgumentValueError(f"cannot read {path}: {error.strerror}") from error
-    if too_large or len(data) > max_bytes:
+    if too_large:
         raise ArgumentValueError(f"{path} is larger than the limit of {format_bytes(max_bytes)}. Is it the right file?")
-    return data
+    return bytes(data)
 
 
 def _define(name: str, value: object) -> str:

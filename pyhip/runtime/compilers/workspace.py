@@ -14,6 +14,13 @@ UNIT = "pyhip_unit.hip"
 OUTPUT = "pyhip_unit.out"
 DEPENDENCIES = "pyhip_unit.d"
 COMPILE_TIMEOUT_S = 1800
+# How the drivers of g++, clang and nvcc say that one of their programs was stopped, whatever the source.
+_STOPPED = re.compile(
+    r"signal terminated program|unable to execute command|died due to signal|^Killed$|File size limit exceeded"
+    r"|virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory|Cannot allocate memory"
+    r"|No space left on device|Disk quota exceeded|File too large",
+    re.MULTILINE,
+)
 
 
 class Workspace:
@@ -56,12 +63,13 @@ class Workspace:
         return (self.folder / name).read_bytes()
 
     def run(self, *command: str | Path) -> None:
+        """A CompileError is a verdict on the source, from which callers draw conclusions. No other failure is one."""
         try:
             # In a group of its own, so that an interrupt ends the compiler's own children too.
             process = subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=os.environ | {"TMPDIR": "."},
+                env=os.environ | {"TMPDIR": ".", "LANGUAGE": "en"},  # pyhip reads its messages.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -73,16 +81,21 @@ class Workspace:
             try:
                 output = process.communicate(timeout=COMPILE_TIMEOUT_S)[0]
             except subprocess.TimeoutExpired:
-                raise CompileError(
+                raise PlatformError(
                     f"compiling {self.title} took over {COMPILE_TIMEOUT_S} s. Split the source."
                 ) from None
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            killed = f"The compiler was ended by signal {-process.returncode}." if process.returncode < 0 else ""
-            diagnostics = self._real_paths(output.decode(errors="replace")) + killed
-            raise CompileError(f"cannot compile {self.title}:\n{diagnostics.strip()}")
+        if not process.returncode:
+            return
+        diagnostics = self._real_paths(output.decode(errors="replace")).strip()
+        if process.returncode < 0 or _STOPPED.search(diagnostics):
+            raise PlatformError(
+                f"cannot compile {self.title}: the compiler was stopped. Try again, with enough free memory and with "
+                f"room in TMPDIR.\n{diagnostics or f'It got signal {-process.returncode}.'}"
+            )
+        raise CompileError(f"cannot compile {self.title}:\n{diagnostics}")
 
     def _real_paths(self, text: str) -> str:
         return re.sub(r"pyhip_link_\d+", lambda link: str(self._links.get(link[0], link[0])), text)
