@@ -1,9 +1,9 @@
 """Modules: the kernels and variables of one source file or code object."""
 
-import functools
 import os
+import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +11,22 @@ from numpy.typing import DTypeLike
 
 from pyhip.errors import ArgumentTypeError, ClosedError, CompileError, DriverError, FormatError, UnknownNameError
 from pyhip.runtime.array import DeviceArray
-from pyhip.runtime.code.code_object import KernelCode
+from pyhip.runtime.code.code_object import KernelCode, read_code_object
 from pyhip.runtime.code.names import demangle, kernel_name
-from pyhip.runtime.compilers.build import compile_instance, compile_module, toolchain_for
+from pyhip.runtime.code.signature import Parameter
+from pyhip.runtime.compilers.build import compile_instance, compile_module, compile_variable_types, toolchain_for
 from pyhip.runtime.compilers.pointers import pointers_to_named
 from pyhip.runtime.compilers.source import PathLike, Source, read_file
+from pyhip.runtime.compilers.toolchain import Toolchain
 from pyhip.runtime.device import DeviceLike, device as find_device
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import NOT_FOUND
 from pyhip.runtime.sanitizing import SanitizedKernel
-from pyhip.runtime.twins import Twins
+from pyhip.runtime.twins import Twins, variables_to_mirror
 
 MAX_CODE_OBJECT_BYTES = 2**31
+_NAME_OF_VARIABLE = re.compile(r"[\w:]+(<[^()]*>)?")
 
 
 def _squeezed(name: str) -> str:
@@ -47,12 +50,12 @@ class Module:
         self,
         image: Image,
         kernels: dict[str, KernelCode],
-        instantiate: Callable[[str], bytes] | None,
+        origin: tuple[Toolchain, Source] | None,
         kernel_type: type[Kernel] = Kernel,
     ) -> None:
         self.device = image.device
         self._image: Image | None = image
-        self._listed, self._instantiate, self._kernel_type = kernels, instantiate, kernel_type
+        self._listed, self._origin, self._kernel_type = kernels, origin, kernel_type
         self._kernels: dict[str, Kernel] = {}
         self._lock = threading.RLock()
 
@@ -119,11 +122,11 @@ class Module:
 
     def _instance(self, name: str) -> Kernel:
         unknown = f"there is no kernel {name!r}. The module has: {', '.join(self.kernel_names) or 'none'}."
-        if not self._instantiate:
+        if not self._origin:
             raise UnknownNameError(unknown)
         for pointer in pointers_to_named(name):
             try:
-                return self._kernel_of(Image(self.device, self._instantiate(pointer)))
+                return self._kernel_of(Image(self.device, compile_instance(*self._origin, pointer)))
             except CompileError as error:
                 if "<" in name:
                     raise CompileError(f"{unknown} Nor can it be instantiated: {error}") from None
@@ -139,8 +142,22 @@ class Module:
         if code.lowered_name in self._listed:  # It is another spelling of one that the source instantiates itself.
             return self._kernel_type(self._open_image(), self._listed[code.lowered_name])
         originals = _variables(self._open_image())
-        pairs = [(originals[name], twin) for name, twin in _variables(image).items() if name in originals]
+        twins = {name: twin for name, twin in _variables(image).items() if name in originals}
+        mirrored = variables_to_mirror(code, twins, self._types_of(originals))
+        pairs = [(originals[name], twins[name]) for name in mirrored]
         return self._kernel_type(image, code, Twins(self._lock, pairs) if pairs else None)
+
+    def _types_of(self, variables: Iterable[str]) -> dict[str, Parameter]:
+        """Each as a pointer to its elements. One that the source hides, as it does a function's own, is left out."""
+        assert self._origin
+        if not (names := sorted(name for name in variables if _NAME_OF_VARIABLE.fullmatch(name))):
+            return {}
+        try:
+            data = compile_variable_types(*self._origin, names)
+        except CompileError:
+            return {}
+        code = read_code_object(data, self.device.platform, self.device.hardware.architecture)
+        return dict(zip(names, code.kernels[code.described["0"]].parameters, strict=True))
 
 
 def compile(
@@ -159,8 +176,7 @@ def compile(
     checked, target = Source.of(source, defines, include_dirs, options), find_device(device)
     toolchain = toolchain_for(target, sanitize)
     image = Image(target, compile_module(toolchain, checked))
-    instantiate = functools.partial(compile_instance, toolchain, checked)
-    return Module(image, image.code.kernels, instantiate, SanitizedKernel if sanitize else Kernel)
+    return Module(image, image.code.kernels, (toolchain, checked), SanitizedKernel if sanitize else Kernel)
 
 
 def load(code_object: PathLike | bytes, *, device: DeviceLike = None) -> Module:

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from pyhip.errors import DriverError
-from pyhip.runtime.arguments import number_type
+from pyhip.runtime.addresses import may_hold_addresses
 from pyhip.runtime.code.code_object import KernelCode
-from pyhip.runtime.code.signature import Parameter
 from pyhip.runtime.image import Image
 from pyhip.runtime.interop.borrowing import borrow
 from pyhip.runtime.kernel import BoundLaunch, Kernel, OwnVariables
@@ -36,11 +35,6 @@ def _extent(argument: object) -> tuple[int, int]:
     return (int(address) % 2**64, _WHOLE_ALLOCATION) if isinstance(address, numbers.Integral) else (0, 0)
 
 
-def _may_hold_addresses(parameter: Parameter) -> bool:
-    element = number_type(parameter)
-    return element is None or (parameter.is_pointer and element in ("int64", "uint64"))
-
-
 def _source_line(image: bytes, offsets: list[str]) -> str:
     """The innermost of the user's own lines that those offsets of code belong to."""
     with tempfile.NamedTemporaryFile(prefix="pyhip-") as file:
@@ -60,7 +54,7 @@ class SanitizedKernel(Kernel):
         super().__init__(image, code, twins)
         # With a surrounding, every launch goes through `bind`.
         self._surrounding = self._surrounding or contextlib.nullcontext
-        self._follows_pointers = bool(image.code.variables) or any(map(_may_hold_addresses, self.parameters))
+        self._follows_pointers = bool(image.code.variables) or any(map(may_hold_addresses, self.parameters))
 
     def bind(
         self, grid: ShapeLike, block: ShapeLike, *arguments: object, shared_bytes: int = 0, stream: StreamLike = None

@@ -80,3 +80,40 @@ def test_a_later_instance_can_take_one_of_the_modules_variables_as_an_argument(m
     tally.fill(0)
     module["count_by<100>"].launch(1, 2, tally)
     assert tally.to_numpy()[0] == 2200
+
+
+STORES_AN_ADDRESS = """
+__device__ int total;
+%s
+template <int Step, class... Parameters>
+__global__ void add(Parameters... parameters) { total += Step; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("declarations", "name", "place"),
+    [
+        ("__device__ int* where = &total;", "add<1>", "the variable where"),
+        ("struct View { int* data; };", "add<1, float*, View>", "its parameter of type View"),
+    ],
+)
+def test_a_later_instance_that_could_meet_a_variable_s_address_is_refused_with_the_line_that_helps(
+    declarations, name, place
+):
+    source = STORES_AN_ADDRESS % declarations
+    with pytest.raises(pyhip.UnsupportedError, match=f"{place} could hold such an address") as refusal:
+        pyhip.compile(source)[name]
+    assert pyhip.compile(source + str(refusal.value).partition("to the source: ")[2])[name]
+
+
+def test_variables_and_parameters_with_no_room_for_an_address_do_not_stop_a_later_instance():
+    harmless = """
+        struct Pair { float a, b; };
+        __constant__ Pair pairs[2][2];
+        namespace { __device__ volatile double flags[2]; }
+        __device__ const long long table[2] = {1, 2};
+        __global__ void keep(int i) { flags[i] = table[i] + pairs[i][i].a; }
+    """
+    module = pyhip.compile(STORES_AN_ADDRESS % harmless)
+    module["add<3, long, const Pair*, float4*>"].launch(1, 1, 0, None, None)
+    assert module.symbol("total", np.int32).to_numpy()[0] == 3

@@ -26,6 +26,11 @@ _VARIABLES_THAT_COMPILERS_READ = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
     *("CCC_OVERRIDE_OPTIONS", "HIPRTC_COMPILE_OPTIONS_APPEND"),
 )
+_ELEMENT_OF_ARRAY = """
+template <class hipkern_T> struct hipkern_element { using Type = hipkern_T; };
+template <class hipkern_T, unsigned long hipkern_N>
+struct hipkern_element<hipkern_T[hipkern_N]> : hipkern_element<hipkern_T> {};
+"""
 
 
 def toolchain_for(device: Device, sanitize: bool = False) -> Toolchain:
@@ -90,6 +95,13 @@ def compile_instance(toolchain: Toolchain, source: Source, pointer: str) -> byte
         return toolchain.build(workspace)
 
     return _cached(toolchain, source, pointer, build)
+
+
+def compile_variable_types(toolchain: Toolchain, source: Source, names: list[str]) -> bytes:
+    """Compiles the source with a kernel whose parameters point to the element types of those variables."""
+    parameters = ", ".join(f"hipkern_element<decltype(::{name})>::Type*" for name in names)
+    text = f"{source.text}\n\n{_ELEMENT_OF_ARRAY}__global__ void hipkern_variable_types({parameters}) {{}}"
+    return compile_instance(toolchain, source._replace(text=text), "&hipkern_variable_types")
 
 
 def compile_builtin(toolchain: Toolchain, source: Source) -> bytes:
