@@ -157,3 +157,24 @@ def test_a_failed_assert_shows_its_condition(run_python):
     finished = run_python(script, check=False)
     assert finished.returncode
     assert "n < 3" in finished.stdout + finished.stderr
+
+
+def test_a_thread_may_leave_before_a_barrier_by_returning_a_call(cpu):
+    source = """
+        constexpr int twice(int n) { return 2 * n; }
+        __device__ void mark(int* out) { out[threadIdx.x] = twice(1); }
+        __device__ void meet(int* out) { __syncthreads(); out[threadIdx.x] = 1; }
+        template <class T> __global__ void leave(T* out) {
+          if (threadIdx.x >= 4) return mark(out); else if (threadIdx.x >= 2) return meet(out);
+          meet(out);
+          __syncthreads();
+          out[threadIdx.x] += out[3];
+        }
+        template __global__ void leave(int*);
+        __global__ void skip(int* out) { if (twice(threadIdx.x) < 4) __syncthreads(); }
+    """
+    module, out = pyhip.compile(source), pyhip.zeros(6, np.int32)
+    module["leave<int>"].launch(1, 6, out)
+    assert out.to_numpy().tolist() == [2, 2, 1, 1, 2, 2]
+    with pytest.raises(pyhip.DriverError, match="never reached the barrier"):
+        module["skip"].launch(1, 6, out)

@@ -9,6 +9,22 @@ _LITERAL = r"""R"(?P<fence>[^\s(]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n]
 # `operator<< <T>` names a template.
 _UNTOUCHED = rf"{_LITERAL}|operator\s*<<"
 _ALL_BUT_LINE_MARKERS = re.compile(r"^(?!#).*", re.MULTILINE)
+# The flag 3 on a line marker starts the text of a system header.
+_SYSTEM_TEXT = re.compile(r'^(# \d+ ".*"(?: \d)* 3(?: 4)?\n(?:(?!# \d).*\n)*)', re.MULTILINE)
+# Its destructor runs after the returned expression, which may itself wait at a barrier. In a function that returns a
+# value it is empty, and so allowed in constant expressions.
+_LEAVING = """\
+constexpr bool hipkern_starts_with(const char* text, const char* start) {
+  return !*start || (*text == *start && hipkern_starts_with(text + 1, start + 1));
+}
+constexpr bool hipkern_returns_void(const char* function) {
+  return hipkern_starts_with(function, "void ") || hipkern_starts_with(function, "static void ");
+}
+template <bool> struct hipkern_leaving {};
+template <> struct hipkern_leaving<true> { __attribute__((always_inline)) inline ~hipkern_leaving(); };
+"""
+_LEFT = "\ninline hipkern_leaving<true>::~hipkern_leaving() { ::hipkern::cpu::mark_return(); }\n"
+_WHILE_LEAVING = "if (::hipkern_leaving<::hipkern_returns_void(__PRETTY_FUNCTION__)> hipkern_leaves{}; false) {} else "
 
 
 def _replace(pattern: str, replacement: Rewrite, text: str) -> str:
@@ -29,7 +45,14 @@ def drop_launch_brackets(text: str) -> str:
 
 def mark_returns(text: str) -> str:
     """Lets the runtime tell a thread that left on purpose from one that went past a barrier."""
-    return _replace(r"\breturn\s*;", lambda statement: f"{{ ::hipkern::cpu::mark_return(); {statement} }}", text)
+
+    def mark(statement: str) -> str:
+        is_bare = statement.endswith(";")
+        return f"{{ ::hipkern::cpu::mark_return(); {statement} }}" if is_bare else _WHILE_LEAVING + statement
+
+    parts = _SYSTEM_TEXT.split(text)
+    parts[::2] = [_replace(r"\breturn\b(?:\s*;)?", mark, part) for part in parts[::2]]
+    return _LEAVING + "".join(parts) + _LEFT
 
 
 def mark_endless_loops(text: str) -> str:
