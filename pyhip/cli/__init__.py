@@ -18,7 +18,13 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        return _run(sys.argv[1:] if argv is None else list(argv))
+    except KeyboardInterrupt:  # Also while a command's modules are imported.
+        return 128 + signal.SIGINT
+
+
+def _run(words: list[str]) -> int:
     if words[:1] == ["hash"] and "numpy" not in sys.modules:
         # When NumPy loads, OpenBLAS's idle threads spin for a while, on cores that the hash needs.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -42,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Error, OSError) as error:
         print(f"pyhip {arguments.command}: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    except MemoryError:
+        print(f"pyhip {arguments.command}: the host is out of memory. Free some, or raise its limit.", file=sys.stderr)
+        return 2
     return status

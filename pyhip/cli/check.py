@@ -6,12 +6,12 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
+from pyhip.cli.progress import Progress
 from pyhip.graph import create_executor
-from pyhip.graph.bundle import Bundle, find_bundles
+from pyhip.graph.bundle import find_bundles
 from pyhip.graph.check import Outcome, check
 
 _SUMMARY_WORDS = {"pass": "passed", "fail": "failed", "error": "could not be run", "skip": "skipped"}
@@ -25,18 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _with_progress(bundles: list[Bundle]) -> Iterable[Bundle]:
-    """The lines count the graphs off. A terminal also gets a bar with the time left, if tqdm is installed."""
-    if not sys.stderr.isatty():
-        return bundles
-    try:
-        from tqdm import tqdm
-    except ImportError:
-        return bundles
-    bar: Iterable[Bundle] = tqdm(bundles, unit="graph", leave=False)
-    return bar
-
-
 def _line(outcome: Outcome) -> str:
     words = f"{outcome.verdict.upper():<5} {outcome.name}"
     if outcome.worst_error is not None:
@@ -46,8 +34,6 @@ def _line(outcome: Outcome) -> str:
 
 
 def _show(text: str, file: TextIO) -> None:
-    if sys.stderr.isatty():
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)  # Clears the bar, which is drawn again below.
     print(text.encode(errors="backslashreplace").decode(), file=file, flush=True)
 
 
@@ -62,9 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
     executors = {kind: create_executor(kind) for kind in ("cpu", "gpu")}
     log = sys.stderr if arguments.json else sys.stdout
     _show(f"gpu executor on {executors['gpu'].device}", log)
-    outcomes = []
-    for bundle in _with_progress(bundles):
-        outcomes.append(check(bundle, executors, seed=arguments.seed, write_golden=arguments.write_golden))
+    outcomes: list[Outcome] = []
+    progress = Progress(len(bundles), lambda count: f"{round(count, 1):,g} graphs")
+    for bundle in bundles:
+        with progress:
+            if outcomes:  # Counted only now, so that the line stands while this graph runs.
+                progress.add(1)
+            outcomes.append(check(bundle, executors, seed=arguments.seed, write_golden=arguments.write_golden))
         _show(f"[{len(outcomes):>{len(str(len(bundles)))}}/{len(bundles)}] {_line(outcomes[-1])}", log)
 
     counts = collections.Counter[str](outcome.verdict for outcome in outcomes)

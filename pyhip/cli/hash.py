@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pyhip.cli.progress import ByteProgress
+from pyhip.cli.progress import Progress
 from pyhip.errors import ArgumentValueError
 from pyhip.hashing import Digest
 from pyhip.runtime.elements import dtype_name, to_dtype
 from pyhip.runtime.shapes import Shape
 from pyhip.tensor_files.formats import list_tensors
 from pyhip.tensor_files.streaming import hash_stored
+from pyhip.units import format_bytes
 
 Digests = dict[str, Digest]
 
@@ -75,14 +76,12 @@ def _hash_files(arguments: argparse.Namespace) -> list[Digests]:
         raw_dtype = raw_dtype.newbyteorder()
     # Every header is read first, so that a bad file is refused before a long wait.
     sizes = (tensor.nbytes for path in arguments.files for tensor in list_tensors(path, raw_dtype, raw_shape))
-    progress, files = ByteProgress(sum(sizes)), []
+    progress, files = Progress(sum(sizes), format_bytes), []
     for path in arguments.files:
         digests = {}
         for tensor in list_tensors(path, raw_dtype, raw_shape):
-            try:
+            with progress:
                 digests[tensor.name] = digest = hash_stored(tensor, progress.add)
-            finally:
-                progress.erase()
             if not arguments.json:
                 print(f"{_shown(digest)}  {_shown(path)}  {_shown(tensor.name)}".rstrip())
         files.append(digests)
