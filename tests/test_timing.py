@@ -1,6 +1,7 @@
 """What the timer runs and refuses. Its accuracy is a benchmark."""
 
 import collections
+import contextlib
 import itertools
 
 import numpy as np
@@ -149,3 +150,34 @@ def test_arrays_behind_pointers_and_in_any_dict_keep_their_values(kernels):
     pyhip.bench(drift.bind(1, 32, values[::-1, :][1].pointer, 0.0), **QUICK)
     pyhip.bench(lambda state: drift.launch(1, 32, state["w"], 0.0), collections.OrderedDict(w=values[1]), **QUICK)
     assert not values.to_numpy().any()
+
+
+def test_an_array_behind_a_pointer_picks_the_device(run_python):
+    script = """
+        import pyhip
+        array = pyhip.zeros(4, "f4", device=1)
+        print(pyhip.bench(lambda pointer: pointer.span.fill(1), array.pointer, timeout_s=0).device.ordinal)
+        print(array.to_numpy().any())
+    """
+    settings = {"PYHIP_PLATFORM": "cpu", "PYHIP_CPU_DEVICES": 2, "PYHIP_DEVICE_CACHE_BYTES": 4096}
+    assert run_python(script, **settings).stdout == "1\nFalse\n"
+
+
+@pytest.mark.parametrize(("forks", "joins"), [(False, False), (False, True), (True, True)])
+def test_brief_work_on_another_library_s_stream_is_timed_only_if_it_takes_its_turn(gpu, kernels, forks, joins):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch that uses the GPU")
+    side, tensors = torch.cuda.Stream(), [torch.ones(32, device="cuda") for _ in range(3)]
+
+    def work(brief, target, source):
+        if forks:
+            side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            brief.mul_(2)
+        kernels["slow_copy"].launch(1, 32, target, source, 500_000)
+        if joins:
+            torch.cuda.current_stream().wait_stream(side)
+
+    with contextlib.nullcontext() if forks else pytest.raises(pyhip.TimingError, match="another stream"):
+        assert pyhip.bench(work, *tensors, **QUICK).count

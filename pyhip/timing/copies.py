@@ -16,7 +16,7 @@ from pyhip.runtime.array import DeviceArray
 from pyhip.runtime.builtins import streaming_kernel
 from pyhip.runtime.copying import copy_on_device
 from pyhip.runtime.layout import plan_walk
-from pyhip.runtime.shapes import round_up
+from pyhip.runtime.shapes import ceil_div, round_up
 from pyhip.runtime.span import Pointer, Span
 from pyhip.runtime.stream import Stream
 
@@ -126,6 +126,10 @@ class Copies:
             return hash_buffer(before, stream=self._stream) != hash_buffer(after, stream=self._stream)
 
         self._written = list(filter(changed, self._regions))
+
+    def written_words(self, most: int) -> list[Span]:
+        """Each region of copy 0 that a call changes, thinned out evenly to that many words."""
+        return [self._in_copies(region, 1)[0, :: ceil_div(region.original.size, most)] for region in self._written]
 
     def restore(self, count: int) -> None:
         self._fill(self._written, count)

@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, TimingError
+from pyhip.hashing import Digest, hash_buffer
 from pyhip.rotating import DISPLACEMENT_MARGIN, copies_to_displace
 from pyhip.runtime.array import zeros
+from pyhip.runtime.copying import contiguous_copy, copy_on_device
 from pyhip.runtime.device import Device, DeviceLike
 from pyhip.runtime.interop.borrowing import Loan, borrow
 from pyhip.runtime.interop.launching import choose_stream
@@ -39,7 +41,12 @@ _SETTLING_BATCHES, _SETTLED_SHARE, _SETTLED_S = 3, 0.03, 0.1e-6
 # A flush also cools the kernel's code. A slowdown beyond this means that rotation missed some of its data.
 _FLUSH_SHARE, _FLUSH_S = 0.1, 1e-6
 _STRAY_WORK_S = 15e-6
+_WATCHED_WORDS = 2**22
 _GATE_ATTEMPTS = 2
+_ON_ANOTHER_STREAM = (
+    "the callable works on another stream than the one being timed. Pass that stream as stream=, have the callable use "
+    "the current one, or make the other stream wait for that one first and join it afterwards."
+)
 
 
 def bench(
@@ -74,7 +81,7 @@ def bench(
 
     arrays, loans = _find_arrays(args)
     on_gpus = [array for array in arrays.values() if not array.device.driver.shares_host_memory]
-    own = [array for key, array in arrays.items() if key == id(array)]
+    own = [array for array in arrays.values() if not any(array is loan.span for loan in loans)]
     target = resolve_device((on_gpus or own)[0].device if (on_gpus or own) and device is None else device, stream)
     if stray := [array for array in on_gpus + own if array.device is not target]:
         raise ArgumentValueError(f"bench times one device, {target}, but was given {stray[0]!r}")
@@ -157,6 +164,8 @@ class _Sampler:
         copies.learn_what_is_written()
         copies.restore_warm()
         self._host_s, call_s = self._rehearse()
+        if device.driver.asynchronous and self._writes_out_of_turn(call_s):
+            raise TimingError(_ON_ANOTHER_STREAM)
         self._batch_size = max(1, min(_MAX_CALLS_PER_BATCH, int(_BATCH_S / call_s)))
 
     def _copies_wanted(self) -> int:
@@ -183,10 +192,32 @@ class _Sampler:
                 or not device.driver.asynchronous
             ):
                 return host_s, call_s
-        raise TimingError(
-            "the callable works on another stream than the one being timed. Pass that stream as stream=, or have the "
-            "callable use the current one."
-        )
+        raise TimingError(_ON_ANOTHER_STREAM)
+
+    def _writes_out_of_turn(self, call_s: float) -> bool:
+        """Whether a call changes its arrays while the timed stream is held back, as only work elsewhere can."""
+        self._copies.restore(1)
+        watched = [
+            (words, contiguous_copy(words, self._stream)) for words in self._copies.written_words(_WATCHED_WORDS)
+        ]
+        if not watched:
+            return False
+
+        def digests() -> list[Digest]:
+            return [hash_buffer(snapshot, stream=self._stream) for _, snapshot in watched]
+
+        def take_snapshots() -> None:
+            for words, snapshot in watched:
+                copy_on_device(snapshot, words, self._stream)
+
+        def call_and_linger() -> None:
+            self._call_on(0)()
+            time.sleep(call_s)  # The rehearsal has shown that all of its work ends within about this time.
+
+        before, stopwatch = digests(), stopwatch_of(self._device)
+        with contextlib.suppress(Stalled):  # The first batch will say why.
+            stopwatch.measure([call_and_linger], self._stream, self._host_s + call_s, nothing, take_snapshots)
+        return digests() != before
 
     def _time_waits(self, call: Action) -> tuple[float, float, float]:
         """The seconds until the call returns, those until its stream is idle, and how much later the device is."""

@@ -5,6 +5,7 @@ import functools
 import gc
 import itertools
 import os
+import signal
 import sys
 import traceback
 import warnings
@@ -68,7 +69,7 @@ def run(scenario):
 
 
 def run_spoilt(scenario, number, status, symbols):
-    """Runs it with that call of those symbols spoilt, and then as it is. Returns the call, its reports and what is left."""
+    """Runs it with one call of those symbols spoilt, and then again. Returns the call, its reports and what is left."""
     reports, chosen = [], f" {' '.join(symbols)} ".encode()
     sys.unraisablehook = lambda ignored: reports.append((ignored.exc_type, str(ignored.exc_value)))
     warnings.simplefilter("always")
@@ -126,6 +127,7 @@ def problems_of(scenario):
         if module not in sys.modules:  # Once here, and not in every child.
             __import__(module)
     gc.freeze()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
     setting_up = SETTING_UP + STARTING * (scenario == "starting")
     yield from sweep(scenario, setting_up, functools.partial(in_child, run_spoilt))
     yield from sweep(scenario, set(SYMBOLS) - {*SETTING_UP, *STARTING}, run_spoilt)
