@@ -26,6 +26,8 @@ from pyhip.runtime.sanitizing import SanitizedKernel
 from pyhip.runtime.twins import Twins, variables_to_mirror
 
 MAX_CODE_OBJECT_BYTES = 2**31
+# nvcc puts the variables of an unnamed namespace into one whose name can differ between two compilations.
+_NVCC_FILE_SCOPE = re.compile(r"\b_INTERNAL_\w+::")
 _NAME_OF_VARIABLE = re.compile(r"[\w:]+(<[^()]*>)?")
 
 
@@ -35,7 +37,7 @@ def _squeezed(name: str) -> str:
 
 def _variables(image: Image) -> dict[str, DeviceArray]:
     """The bytes of each variable, by its C++ name. They keep the image loaded."""
-    found = ((demangle(name), image.variable(name)) for name in image.code.variables)
+    found = ((_NVCC_FILE_SCOPE.sub("", demangle(name)), image.variable(name)) for name in image.code.variables)
     return {
         name: DeviceArray(image.device, image, place[0], (place[1],), (1,), np.dtype(np.uint8))
         for name, place in found
