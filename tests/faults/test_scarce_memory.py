@@ -63,6 +63,7 @@ def test_each_feature_that_runs_out_of_memory_says_so_leaks_nothing_and_works_on
             "determinism": lambda: pyhip.check_determinism(lambda x: 0, pyhip.empty(size // 3, "f4"), runs=2),
             "reference": lambda: pyhip.reference.rmsnorm(wide[: size // 2].reshape(-1, 4), wide[:4]),
         }
+        pyhip.check_determinism, pyhip.bench, pyhip.reference  # An import needs addresses too.
         device, outcomes = pyhip.device(), {}
         for name, attempt in attempts.items():
             device.trim()
