@@ -103,8 +103,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Waits for the work of all streams."""
-        self.pool.join_streams()
-        poll_until_done(self.api.stream_query, 0)
+        poll_until_done(self.api.stream_query, 0)  # The default stream stands for all that take turns with it.
         self.api.synchronize()
         self.raise_reported_failure()
 

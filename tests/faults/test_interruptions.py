@@ -114,11 +114,14 @@ def test_ctrl_c_ends_each_wait_while_the_kernel_still_runs(gpu, run_python):
             go[0] = 0
             spin.launch(1, 1, ctypes.c_void_p(go.ctypes.data), stream=stream)
             event.record(stream)
+            rescue = threading.Timer(5, go.fill, [1])
+            rescue.start()
             try:
                 threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
                 wait()
             except KeyboardInterrupt:
                 print(event.is_done)
+            rescue.cancel()
             go[0] = 1
             wait()
             print(event.is_done)
