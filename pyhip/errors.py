@@ -42,7 +42,7 @@ class IndexingError(ArgumentValueError, IndexError):
 
 
 class PlatformError(Error, RuntimeError):
-    """No runtime or compiler can be used here."""
+    """No runtime or compiler can be used here, or the compiler was stopped."""
 
 
 class CompileError(Error):
