@@ -6,10 +6,10 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
-from pyhip.errors import ClosedError, DriverError
-from pyhip.runtime.platforms.calls import NOT_READY
+from pyhip.errors import ClosedError, DriverError, OutOfMemoryError
+from pyhip.runtime.platforms.calls import NOT_READY, OUT_OF_MEMORY
 from pyhip.runtime.platforms.driver import Driver, keeping_gil
 
 # Illegal address, time-out, assertion, the hardware's five exceptions, and any other. Both vendors number them alike.
@@ -45,10 +45,12 @@ class Api:
         setattr(self, name, checked)
         return checked
 
-    def _fail(self, status: int, symbol: str) -> None:
-        if status in _KERNEL_FAULT_STATUSES and self.driver.asynchronous:
-            raise DriverError(f"{symbol} failed: {self.driver.take_error(status)}. {_AFTER_KERNEL_FAULT}", status)
-        self.driver.check(status, symbol)
+    def _fail(self, status: int, symbol: str) -> NoReturn:
+        cause = f"{symbol} failed: {self.driver.take_error(status)}"
+        if status == OUT_OF_MEMORY:
+            raise OutOfMemoryError(f"{cause}. Close unused arrays and modules, and call the device's trim().", status)
+        is_lost = status in _KERNEL_FAULT_STATUSES and self.driver.asynchronous
+        raise DriverError(f"{cause}. {_AFTER_KERNEL_FAULT}" if is_lost else cause, status)
 
     def run(self, action: Callable[[], object]) -> Any:
         """Runs an action that makes calls of the driver's own, with this device selected."""

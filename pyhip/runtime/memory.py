@@ -8,7 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 
-from pyhip.errors import DriverError, OutOfMemoryError
+from pyhip.errors import OutOfMemoryError
 from pyhip.runtime.api import Api, RawEvent, create, release_when_idle
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME, OUT_OF_MEMORY
 from pyhip.units import format_bytes
@@ -144,9 +144,7 @@ def try_allocating(malloc: Callable[..., None], free: Callable[..., None], nbyte
         return 0
     try:
         return create(malloc, nbytes, *flags, undo=free)
-    except DriverError as error:
-        if error.status != OUT_OF_MEMORY:
-            raise
+    except OutOfMemoryError:
         return 0
 
 

@@ -118,6 +118,8 @@ def _open_range(path: Path, start: int, dtype: DType) -> Iterator[Reader]:
         try:
             yield read
         except DriverError as error:
+            if "memory access" not in str(error):  # The runtime has one status for all that goes wrong in a kernel.
+                raise
             raise lost from error
 
 

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import pyhip
-from pyhip.cli import devinfo
+from pyhip.cli import devinfo, hash as hash_command
 from pyhip.graph import GraphBuilder, create_executor
 from pyhip.runtime.platforms.hip import CpuDriver
 from pyhip.timing import sampling, stopwatch
@@ -89,6 +89,14 @@ def checking():
     array = pyhip.to_device(VALUES)
     assert pyhip.hash_buffer(array) == pyhip.hash_buffer(VALUES)
     assert pyhip.compare(array, VALUES.clip(0, 10)).first_mismatch == (2, 3)
+
+
+@scenario
+def files():
+    with tempfile.NamedTemporaryFile() as file, contextlib.redirect_stdout(io.StringIO()) as shown:
+        VALUES.tofile(file.name)
+        hash_command.run(mock.Mock(files=[Path(file.name)], dtype="float32", shape="3,4", json=False))
+    assert str(pyhip.hash_buffer(VALUES)) in shown.getvalue()
 
 
 @scenario

@@ -19,8 +19,7 @@ from tests.faults.scenarios import SCENARIOS
 
 LAUNCH_FAILURE, CTRL_C = 719, 0
 SYMBOLS = [*(row[0] for row in CALLS.values()), CpuDriver.launch_symbol, next(iter(PROPERTIES_LAYOUTS))]
-ALLOCATING = [CALLS[name][0] for name in ("malloc", "malloc_pinned")]
-MAKING = [*ALLOCATING, *(CALLS[name][0] for name in ("stream_create", "event_create", "module_load"))]
+MAKING = [CALLS[name][0] for name in ("malloc", "malloc_pinned", "stream_create", "event_create", "module_load")]
 RELEASING = [CALLS[name][0] for name in ("free", "free_pinned", "stream_destroy", "event_destroy", "module_unload")]
 STARTING = [CALLS["init"][0], CALLS["device_count"][0], SYMBOLS[-1]]
 SETTING_UP = [
@@ -110,7 +109,7 @@ def sweep(scenario, symbols, attempt):
     """A line for each spoilt call that was badly reported or left something behind."""
     _, reports, usual = attempt(scenario, 0, CTRL_C, [])
     assert not reports
-    for status, suitable in ((LAUNCH_FAILURE, SYMBOLS), (OUT_OF_MEMORY, ALLOCATING), (CTRL_C, SLOW)):
+    for status, suitable in ((LAUNCH_FAILURE, SYMBOLS), (OUT_OF_MEMORY, MAKING), (CTRL_C, SLOW)):
         for number in itertools.count(1):
             symbol, reports, left = attempt(scenario, number, status, set(symbols) & set(suitable))
             if not symbol:

@@ -117,3 +117,12 @@ def test_variables_and_parameters_with_no_room_for_an_address_do_not_stop_a_late
     module = pyhip.compile(STORES_AN_ADDRESS % harmless)
     module["add<3, long, const Pair*, float4*>"].launch(1, 1, 0, None, None)
     assert module.symbol("total", np.int32).to_numpy()[0] == 3
+
+
+def test_a_later_instance_can_take_the_address_of_a_variable_as_an_integer():
+    module = pyhip.compile(
+        "__device__ int total; template <class T> __global__ void set(T at) { *(int*)at = total + 5; }"
+    )
+    total = module.symbol("total", np.int32)
+    module["set<unsigned long long>"].launch(1, 1, total.ptr)
+    assert total.to_numpy()[0] == 5
