@@ -25,10 +25,10 @@ def launch(grid, block, **options):
     pyhip.compile(KERNEL)["k"].launch(grid, block, **options)
 
 
-def plan(add_node, kind="gpu"):
+def plan(add_node):
     builder = GraphBuilder()
     add_node(builder)
-    create_executor(kind).plan(builder.build())
+    create_executor("gpu").plan(builder.build())
 
 
 def convolve(builder, rank, **settings):
@@ -70,8 +70,5 @@ LIMITS = {
     ),
     "padding": (lambda: plan(lambda builder: convolve(builder, 1, padding=2**30 + 1)), "1,073,741,824"),
     "padded image": (lambda: plan(lambda builder: convolve(builder, 3, padding=2**25, stride=2**25)), r"2\*\*54"),
-    "pieces": (
-        lambda: plan(lambda builder: builder.matmul(*(builder.input((2**23, 2**23)) for _ in range(2))), "cpu"),
-        "1,048,576",
-    ),
+    "pieces": (lambda: plan(lambda builder: builder.attention(*[builder.input((1, 1, 2**24, 1))] * 3)), "1,048,576"),
 }

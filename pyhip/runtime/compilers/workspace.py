@@ -14,9 +14,10 @@ UNIT = "pyhip_unit.hip"
 OUTPUT = "pyhip_unit.out"
 DEPENDENCIES = "pyhip_unit.d"
 COMPILE_TIMEOUT_S = 1800
+_STOPPING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGXCPU, signal.SIGXFSZ)
 # How the drivers of g++, clang and nvcc say that one of their programs was stopped, whatever the source.
 _STOPPED = re.compile(
-    r"signal terminated program|unable to execute command|died due to signal|^Killed$|File size limit exceeded"
+    r"(?:^|error: |command: )(?:Killed|Terminated)\b|died due to signal (?:9|15)\b|File size limit exceeded"
     r"|virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory|Cannot allocate memory"
     r"|No space left on device|Disk quota exceeded|File too large",
     re.MULTILINE,
@@ -89,11 +90,12 @@ class Workspace:
                     os.killpg(process.pid, signal.SIGKILL)
         if not process.returncode:
             return
-        diagnostics = self._real_paths(output.decode(errors="replace")).strip()
-        if process.returncode < 0 or _STOPPED.search(diagnostics):
+        killed = f"The compiler was ended by signal {-process.returncode}." if process.returncode < 0 else ""
+        diagnostics = (self._real_paths(output.decode(errors="replace")) + killed).strip()
+        if -process.returncode in _STOPPING_SIGNALS or _STOPPED.search(diagnostics):
             raise PlatformError(
                 f"cannot compile {self.title}: the compiler was stopped. Try again, with enough free memory and with "
-                f"room in TMPDIR.\n{diagnostics or f'It got signal {-process.returncode}.'}"
+                f"room in TMPDIR.\n{diagnostics}"
             )
         raise CompileError(f"cannot compile {self.title}:\n{diagnostics}")
 
