@@ -182,7 +182,9 @@ def random_numbers(rng, shape, dtypes):
         palette += [-1, -4]
     if kinds == {"f"} and rng.random() < 0.4:
         palette += [np.nan, np.inf, -np.inf, -0.0, 0.5]
-    palette = np.array(palette) * (3 + 4j if kinds == {"c"} else 1)
+    # A GPU's hypot need not be exact, even for 3 and 4.
+    directions = [1, 1j] if pyhip.device().is_gpu else [3 + 4j]
+    palette = np.array(palette) * (pick(rng, directions) if kinds == {"c"} else 1)
     expected = palette[rng.integers(len(palette), size=shape)]
     actual = np.array(expected)
     changes = min(actual.size, pick(rng, [0, 1, 1, 2, 7, actual.size // 3]))

@@ -12,7 +12,7 @@ from pyhip.errors import ClosedError, DriverError, OutOfMemoryError
 from pyhip.runtime.platforms.calls import NOT_READY, OUT_OF_MEMORY
 from pyhip.runtime.platforms.driver import Driver, keeping_gil
 
-# Illegal address, time-out, assertion, the hardware's five exceptions, and any other. Both vendors number them alike.
+# Illegal address, time-out, assertion, the hardware's five exceptions, and any other. HIP has some of CUDA's.
 _KERNEL_FAULT_STATUSES = (700, 702, 710, 714, 715, 716, 717, 718, 719)
 _AFTER_KERNEL_FAULT = (
     "A kernel that was launched earlier has faulted, and this process cannot use the device again. To find the line, "
