@@ -18,17 +18,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.comparison import Expected
+from pyhip.errors import ArgumentValueError
 from pyhip.graph import DataType, Executor, Graph, GraphBuilder, Tensor
 from pyhip.graph.buffers import device_of
 from pyhip.graph.record import require
 from pyhip.graph.tensor import INTEGER_TYPES
 from pyhip.graph.tolerance import magnitude_of, magnitude_of_sums, tolerance
 from pyhip.runtime.array import DeviceArray, to_device
-from pyhip.runtime.device import host_device
+from pyhip.runtime.device import Device, host_device
 from pyhip.runtime.elements import DType, ElementType
 from pyhip.runtime.interop.borrowing import as_span
 from pyhip.runtime.shapes import Shape
-from pyhip.runtime.span import Span
 
 __all__ = ["Reference", "attention", "conv", "layernorm", "matmul", "rmsnorm"]
 
@@ -203,25 +203,30 @@ def _compute(write: Callable[..., _Recipe], arrays: Sequence[Any], **settings: A
         spans = [span if at is gpu else to_device(span, device=gpu) for span, at in zip(spans, places, strict=True)]
     forms = [_Form(span.shape, span.strides, span.dtype) for span in spans]
     recipe = _recipe_for(write, *forms, **{name: _hashable(setting) for name, setting in settings.items()})
+    for span in spans:
+        if span.alignment % span.itemsize:
+            raise ArgumentValueError(
+                f"{span!r} has elements at addresses that their size does not divide. Pass its copy."
+            )
 
-    device = gpu or host_device()
-    memory: dict[int, Span] = {}
-    for tensor, span in zip(recipe.inputs, spans, strict=True):
-        missing = tensor.rank - span.ndim
-        memory[tensor.uid] = span.restrided(0, tensor.dims, (0,) * missing + span.strides) if missing else span
-    for tensor in recipe.graph.outputs:
-        allocation = device.pool.allocate(tensor.size * tensor.element.itemsize)
-        memory[tensor.uid] = DeviceArray(
-            device, allocation, allocation.ptr, tensor.dims, tensor.byte_strides, tensor.element.dtype
-        )
-    buffers: dict[int, Any] = memory if gpu else {uid: span.as_host() for uid, span in memory.items()}
-    _executor(device, gpu is not None).execute(recipe.graph, buffers)
+    # The graph was made for these very arrays, so the executor's checks would find nothing.
+    results = {tensor.uid: _new_result(gpu, tensor) for tensor in recipe.graph.outputs}
+    memory = zip((*recipe.inputs, *recipe.graph.outputs), (*spans, *map(as_span, results.values())), strict=True)
+    plan = _executor(gpu or host_device(), gpu is not None).plan(recipe.graph)
+    plan.run({tensor.uid: span.ptr for tensor, span in memory})
 
-    values, largest, terms = buffers[recipe.result.uid], _on_host(buffers[recipe.peak.uid]).item(), recipe.terms
-    magnitude = (
-        magnitude_of_sums(largest) if math.isfinite(largest) and terms > 1 else magnitude_of(_on_host(values), terms)
-    )
+    values, largest, terms = results[recipe.result.uid], _on_host(results[recipe.peak.uid]).item(), recipe.terms
+    is_plain_sum = terms > 1 and math.isfinite(largest)
+    magnitude = magnitude_of_sums(largest) if is_plain_sum else magnitude_of(_on_host(values), terms)
     return Reference(values[0] if recipe.has_spare_axis else values, magnitude, terms, recipe.intermediate_epsilon)
+
+
+def _new_result(device: Device | None, tensor: Tensor) -> NDArray[Any] | DeviceArray:
+    dtype = tensor.element.dtype
+    if device is None:
+        return np.ndarray(tensor.dims, dtype, np.empty(tensor.size, dtype), 0, tensor.byte_strides)
+    allocation = device.pool.allocate(tensor.size * dtype.itemsize)
+    return DeviceArray(device, allocation, allocation.ptr, tensor.dims, tensor.byte_strides, dtype)
 
 
 def _on_host(array: NDArray[Any] | DeviceArray) -> NDArray[Any]:

@@ -144,10 +144,11 @@ def to_dtype(spec: DTypeLike) -> DType:
 
 def parse_dtype(spec: DTypeLike) -> DType:
     """A type that a device can hold. It knows the table's names, such as "bfloat16"."""
-    if isinstance(spec, str) and spec in ELEMENT_TYPES:
-        return ELEMENT_TYPES[spec].dtype
-    if isinstance(spec, str) and spec == "complex32":
-        return COMPLEX_HALF
+    if isinstance(spec, str):
+        if spec in ELEMENT_TYPES:
+            return ELEMENT_TYPES[spec].dtype
+        if spec == "complex32":
+            return COMPLEX_HALF
     try:
         dtype = np.dtype(spec)
     except (TypeError, ValueError, SyntaxError) as error:

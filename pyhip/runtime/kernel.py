@@ -6,7 +6,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
-from typing import NoReturn, Protocol, cast
+from typing import NoReturn, Protocol
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, ClosedError, DriverError
 from pyhip.runtime.api import query_int
@@ -185,9 +185,8 @@ class Kernel:
                 if loan.current_stream and (tag := glance(argument, loan.current_stream())[0]):
                     self._accepted_tags[n].add(tag)
         if twins := self._twins:
-            pointers = (n for n, parameter in enumerate(self.parameters) if parameter.is_pointer)
-            for n in pointers:
-                values[n] = twins.redirect(cast(int, values[n]))
+            # An address may also come as an integer.
+            values = [twins.redirect(value) if isinstance(value, int) else value for value in values]
         return values, loans
 
     def _fail(self, status: int) -> NoReturn:

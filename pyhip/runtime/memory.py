@@ -38,13 +38,15 @@ class MemoryPool:
         self.allocated_bytes = 0
 
     def allocate(self, nbytes: int) -> "Allocation":
-        self._api.driver.refuse_if_forked()
+        if self._api.driver.forked:
+            self._api.driver.refuse_if_forked()
         with self._lock:
-            ptr = self._take(nbytes)
-            if ptr and self._may_be_in_use:
-                self._order_reuse(ptr, nbytes)
-        if not ptr and nbytes:
-            ptr = self._allocate_anew(nbytes)
+            if ptr := self._take(nbytes):
+                if self._may_be_in_use:
+                    self._order_reuse(ptr, nbytes)
+                self.allocated_bytes += nbytes
+                return Allocation(self, ptr, nbytes)
+        ptr = self._allocate_anew(nbytes) if nbytes else 0
         with self._lock:
             self.allocated_bytes += nbytes
         return Allocation(self, ptr, nbytes)
@@ -111,7 +113,7 @@ class MemoryPool:
 
     def _trim(self, capacity: int) -> None:
         while self._by_size:
-            if self._pooled_bytes <= capacity and max(self._pooled_blocks, len(self._by_size)) <= _MAX_POOLED_BLOCKS:
+            if self._pooled_bytes <= capacity and self._pooled_blocks <= _MAX_POOLED_BLOCKS >= len(self._by_size):
                 return
             oldest = next(iter(self._by_size))
             if ptr := self._take(oldest):

@@ -21,8 +21,10 @@ def round_up(total: int, multiple: int) -> int:
 
 
 def to_integers(values: ShapeLike, what: str) -> Shape:
+    if type(values) is int:
+        return (values,)
     try:
-        if isinstance(values, tuple | Iterable):
+        if type(values) is tuple or isinstance(values, Iterable):
             return tuple(map(operator.index, values))
         return (operator.index(values),)
     except TypeError:
@@ -71,26 +73,32 @@ def byte_range(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
 
 def index_view(shape: Shape, strides: Shape, index: Any) -> tuple[int, Shape, Shape]:
     """The offset, shape and strides that NumPy's basic indexing gives."""
-    items = list(index) if isinstance(index, tuple) else [index]
-    ellipses = [at for at, item in enumerate(items) if item is ...]
-    unindexed = len(shape) - sum(item is not None and item is not ... for item in items)
-    if unindexed < 0 or len(ellipses) > 1:
+    items = index if isinstance(index, tuple) else (index,)
+    added = ellipses = 0
+    for item in items:
+        added += item is None
+        ellipses += item is ...
+    unindexed = len(shape) - len(items) + added + ellipses
+    if unindexed < 0 or ellipses > 1:
         raise IndexingError(f"an array of shape {shape} takes at most {len(shape)} indices and one ellipsis")
-    at = ellipses[0] if ellipses else len(items)
-    items[at : at + 1] = [slice(None)] * unindexed
 
-    offset, axes, old_axes = 0, [], zip(shape, strides, strict=True)
+    offset = axis = 0
+    sizes: Shape = ()
+    steps: Shape = ()
     for item in items:
         if item is None:
-            axes.append((1, 0))
-            continue
-        size, stride = next(old_axes)
-        chosen = _select(size, item)
-        if isinstance(chosen, range):
-            axes.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
-            chosen = chosen[0] if chosen else 0
-        offset += chosen * stride
-    return offset, tuple(size for size, _ in axes), tuple(stride for _, stride in axes)
+            sizes, steps = (*sizes, 1), (*steps, 0)
+        elif item is ...:
+            start, axis = axis, axis + unindexed
+            sizes, steps = sizes + shape[start:axis], steps + strides[start:axis]
+        else:
+            chosen, stride = _select(shape[axis], item), strides[axis]
+            if isinstance(chosen, range):
+                size = len(chosen)
+                sizes, steps = (*sizes, size), (*steps, stride * chosen.step if size > 1 else stride)
+                chosen = chosen.start if size else 0
+            offset, axis = offset + chosen * stride, axis + 1
+    return offset, sizes + shape[axis:], steps + strides[axis:]
 
 
 def _select(size: int, item: Any) -> int | range:
@@ -110,9 +118,15 @@ def _select(size: int, item: Any) -> int | range:
     return chosen
 
 
-def complete_shape(shape: ShapeLike, size: int) -> Shape:
+@functools.lru_cache(maxsize=1024)
+def reshaped(shape: Shape, strides: Shape, itemsize: int, sizes: Shape) -> tuple[Shape, Shape]:
+    """The shape and strides of a view with those sizes, of which one may be -1."""
+    new_shape = complete_shape(sizes, math.prod(shape))
+    return new_shape, _reshaped_strides(shape, strides, itemsize, new_shape)
+
+
+def complete_shape(sizes: Shape, size: int) -> Shape:
     """Fills in a -1, and checks that the shape has `size` elements."""
-    sizes = to_integers(shape, "a shape")
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
         completed = tuple(size // known if n == -1 else n for n in sizes)
     else:
@@ -122,7 +136,7 @@ def complete_shape(shape: ShapeLike, size: int) -> Shape:
     return completed
 
 
-def reshaped_strides(shape: Shape, strides: Shape, itemsize: int, new_shape: Shape) -> Shape:
+def _reshaped_strides(shape: Shape, strides: Shape, itemsize: int, new_shape: Shape) -> Shape:
     """The strides that give the same elements, in the same order, under `new_shape`."""
     if is_contiguous(shape, strides, itemsize):
         return c_strides(new_shape, itemsize)

@@ -26,14 +26,16 @@ from pyhip.runtime.memory import Allocation
 from pyhip.runtime.shapes import Shape, ShapeLike
 
 _Self = TypeVar("_Self", bound="Span")
-_launch_tags: dict[tuple[Device, DType, bool], object] = {}
+
+
+@functools.lru_cache(maxsize=1024)  # A kind that comes back after its eviction is only checked again.
+def _tag_of_kind(device: Device, dtype: DType, readonly: bool) -> object:
+    return object()
 
 
 @functools.lru_cache(maxsize=1024)
 def _launch_tag(device: Device, dtype: DType, readonly: bool, shape: Shape, strides: Shape) -> object:
-    if shapes.is_contiguous(shape, strides, dtype.itemsize):
-        return _launch_tags.setdefault((device, dtype, readonly), object())
-    return None
+    return _tag_of_kind(device, dtype, readonly) if shapes.is_contiguous(shape, strides, dtype.itemsize) else None
 
 
 class Span:
@@ -161,8 +163,8 @@ class Span:
 
     def reshape(self: _Self, *shape: Any) -> _Self:
         """A view with another shape, in which one size may be -1. It never copies."""
-        new_shape = shapes.complete_shape(shape[0] if len(shape) == 1 else shape, self.size)
-        return self.restrided(0, new_shape, shapes.reshaped_strides(self.shape, self.strides, self.itemsize, new_shape))
+        sizes = shapes.to_integers(shape[0] if len(shape) == 1 else shape, "a shape")
+        return self.restrided(0, *shapes.reshaped(self.shape, self.strides, self.dtype.itemsize, sizes))
 
     def transpose(self: _Self, *axes: int | Sequence[int]) -> _Self:
         """A view with the axes in that order, by default reversed."""
@@ -174,7 +176,7 @@ class Span:
 
     @property
     def T(self: _Self) -> _Self:
-        return self.transpose()
+        return self.restrided(0, self.shape[::-1], self.strides[::-1])
 
     def broadcast_to(self: _Self, shape: ShapeLike) -> _Self:
         """A read-only view that repeats the elements, by NumPy's rule."""

@@ -75,8 +75,8 @@ def on_stream(device: Device, stream: Stream | None) -> Iterator[None]:
 
 
 def default_if_legacy(handle: int) -> int:
-    """Both vendors also call the default stream 1."""
-    return 0 if handle == 1 else handle
+    """Both vendors also call the default stream 1. It stands in for 2, which is another stream in each thread."""
+    return 0 if handle in (1, 2) else handle
 
 
 def _raw_handle(stream: Any) -> int:

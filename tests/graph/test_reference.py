@@ -93,3 +93,18 @@ def test_a_nan_in_one_row_does_not_loosen_the_others():
 def test_shapes_that_do_not_fit_are_refused():
     with pytest.raises(pyhip.ArgumentValueError, match="4 columns, but .* 3 rows"):
         reference.matmul(*normal((2, 4), (3, 2)))
+
+
+def test_a_repeated_call_follows_its_new_values_layout_and_settings():
+    rng = np.random.default_rng(0)
+    for x in (*rng.normal(size=(2, 1, 1, 6, 6)), rng.normal(size=(1, 1, 6, 6)).swapaxes(2, 3)[..., ::-1]):
+        for stride in (1, [2, 1], np.array([1, 2])):
+            rows, columns = np.broadcast_to(stride, 2)
+            result = pyhip.reference.conv(x, np.full((1, 1, 1, 1), 2.0), stride=stride)
+            np.testing.assert_array_equal(result.to_numpy(), 2 * x[..., ::rows, ::columns])
+
+
+def test_a_field_of_packed_records_is_refused():
+    records = np.zeros((2, 2), [("value", "f4"), ("flag", "u1")])
+    with pytest.raises(pyhip.Error, match="Pass its copy"):
+        pyhip.reference.matmul(records["value"], np.ones((2, 2)))

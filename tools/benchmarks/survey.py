@@ -33,10 +33,11 @@ class Survey:
         cells = dict.fromkeys(self._ratios, "")
         for column, prepare in races.items():
             ours, *theirs = seconds_of(*prepare())
-            ratio = min(theirs) / ours
-            self._ratios[column].append(ratio)
-            shown = f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
-            cells[column] = f"{format_seconds(ours)}, {shown if round(ratio, 2) >= 1 else f'**{shown}**'}"
+            cells[column] = format_seconds(ours)
+            if theirs:
+                self._ratios[column].append(ratio := min(theirs) / ours)
+                shown = f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
+                cells[column] += f", {shown}" if round(ratio, 2) >= 1 else f", **{shown}**"
         print(f"| {case} | {' | '.join(cells.values())} |", flush=True)
 
     def finish(self) -> None:

@@ -41,8 +41,9 @@ template <class T, int Length>
 class Run {
  public:
 #ifdef HIPKERN_CPU
-  // A dense run is read where it lies.
-  Run(const char* address, i64 stride, int count) : values_(reinterpret_cast<const T*>(address)) {
+  // A dense run is read where it lies, and a host array may start at any byte.
+  typedef T Unaligned __attribute__((aligned(1)));
+  Run(const char* address, i64 stride, int count) : values_(reinterpret_cast<const Unaligned*>(address)) {
     if (stride == sizeof(T)) return;
     // The compiler vectorises the first two, whose strides it knows.
     const auto gather = [&](i64 step) {
@@ -54,11 +55,16 @@ class Run {
   }
   Run(const Run&) = delete;
   T operator[](int i) const { return values_[i]; }
+
   // For a loop that stores through a pointer, after which the compiler would read `values_` again.
-  const T* elements() const { return values_; }
+  struct Elements {
+    const Unaligned* values;
+    T operator[](int i) const { return values[i]; }
+  };
+  Elements elements() const { return {values_}; }
 
  private:
-  const T* values_;
+  const Unaligned* values_;
   T gathered_[Length];
 #else
   HIPKERN_DEVICE Run(const char* address, i64 stride, int count) {

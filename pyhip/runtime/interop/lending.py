@@ -13,6 +13,7 @@ from pyhip.runtime.stream import default_if_legacy, order_streams
 
 _NO_SYNCHRONISATION = -1
 _USER_DEFINED = 2
+_NUMPY_EXPORTS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
 def dlpack_device(span: Span) -> tuple[int, int]:
@@ -37,7 +38,7 @@ def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | Non
     interface = {"version": 3, "shape": span.shape, "strides": span.strides, "data": (span.ptr or 1, span.readonly)}
     interface["typestr"] = "<c16" if span.itemsize == 16 else f"<u{span.itemsize}"
     stand_in = np.asarray(SimpleNamespace(__array_interface__=interface, owner=span.lend()))
-    versioned: dict[str, Any] = {"max_version": max_version} if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else {}
+    versioned: dict[str, Any] = {"max_version": max_version} if _NUMPY_EXPORTS_VERSIONS else {}
     try:
         capsule = stand_in.__dlpack__(**versioned)
     except BufferError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pyhip.errors import Error, PlatformError
+from pyhip.errors import DriverError, Error, PlatformError
 from pyhip.runtime.native import CPU_RUNTIME, built
 from pyhip.runtime.platforms.caches import KFD_NODES, read_kfd_properties
 from pyhip.runtime.platforms.cuda import CudaDriver
@@ -102,12 +102,14 @@ def _load(platform: str) -> Driver:
 
 
 def probe(platform: str) -> Probe:
-    """Loads and starts a platform's runtime, once."""
+    """Loads and starts a platform's runtime. Once it has started, or is found missing, that is remembered."""
     with _lock:
         if platform not in _probes:
             try:
                 driver = _load(platform)
                 _probes[platform] = Probe(driver, "" if driver.device_count else f"{driver.path} finds no device")
+            except DriverError as error:  # A call failed, and the next attempt may work.
+                return Probe(None, str(error))
             except Error as error:
                 _probes[platform] = Probe(None, str(error))
         return _probes[platform]
