@@ -1,15 +1,7 @@
 // Applies one formula to each element of strided arrays of any types.
-#include <hipkern/formulas.h>
+#include <hipkern/expression.h>
 
 using namespace hipkern;
-
-// Tells the host what it can ask for. A formula's number is that of its line.
-#define TABLE_LINE(name, operands, kind) #name " " #operands " " #kind "\n"
-#define EXACT_LINE(name, operands, ...) TABLE_LINE(name, operands, exact)
-#define REAL_LINE(name, operands, ...) TABLE_LINE(name, operands, real)
-extern "C" {
-__device__ __attribute__((used)) char formula_table[] = HIPKERN_FORMULAS(EXACT_LINE, REAL_LINE);
-}
 
 // The operands are the output, and then the inputs.
 template <class T, int Inputs>

@@ -1,6 +1,6 @@
 // Normalises groups of elements, or finds the gradient of that, in one launch. The threads of a group make all passes
 // over it in a row, so only the first reads it from memory and the others find it in the cache.
-#include <hipkern/formulas.h>
+#include <hipkern/expression.h>
 #include <hipkern/lanes.h>
 
 using namespace hipkern;

@@ -1,5 +1,5 @@
 // Folds a formula's results over some axes. The order of the fold depends only on the arguments, so its bits repeat.
-#include <hipkern/formulas.h>
+#include <hipkern/expression.h>
 #include <hipkern/lanes.h>
 
 using namespace hipkern;

@@ -23,12 +23,11 @@ HIPKERN_KERNEL(do_nothing, 1) {}
 
 // Pulls memory into the caches. Reading leaves no dirty lines, whose write-back would be charged to the next kernel.
 // `sink` is null. The compiler cannot know that, so it keeps the loads.
-HIPKERN_KERNEL(read_words, kStreamThreads, u64* sink, const char* data, Layout<1> layout) {
-  constexpr int kLength = kRunLength<u64>;
+HIPKERN_KERNEL(read_words, kStreamThreads, u64* sink, const char* data, Walk<1, kRunLength<u64>> walk) {
   u64 folded = 0;
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
-    const Run<u64, kLength> run(data + offsets[0], layout.stride[0][0], count);
-    for_each<kLength>(count, [&](int i) { folded ^= run[i]; });
+  for_each_run(walk, [&](const i64* offsets, int count) {
+    const Run<u64, kRunLength<u64>> run(data + offsets[0], walk.stride[0], count);
+    for_each<kRunLength<u64>>(count, [&](int i) { folded ^= run[i]; });
   });
   if (sink) *sink = folded;
 }

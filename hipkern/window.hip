@@ -1,6 +1,6 @@
 // Pooling and its gradient. A thread gathers the results at one place in a run of channels, which share the work of
 // finding the window. There are no atomics, so the bits repeat.
-#include <hipkern/formulas.h>
+#include <hipkern/expression.h>
 
 using namespace hipkern;
 
@@ -43,7 +43,8 @@ struct Results {
 
   template <class T>
   HIPKERN_DEVICE void write(int k, const T (&values)[kRun]) const {
-    store(unhoisted(window.operands[k].type), window.operands[k].address + at[k], unhoisted(window.channel_stride[k]), count, values);
+    char* address = window.operands[k].address + at[k];
+    store(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
   }
 
   template <class Visit>

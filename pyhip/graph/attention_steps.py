@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 
 from pyhip.graph.contraction import Contraction, contract
 from pyhip.graph.contraction.problem import boxes, fitting
-from pyhip.graph.elementwise import Fold, map_into, reduce_into
+from pyhip.graph.mapping import map_into
 from pyhip.graph.plan import Plan
+from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.softmax import Box, Softmax
 from pyhip.graph.view import View
 

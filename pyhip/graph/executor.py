@@ -12,7 +12,7 @@ import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.graph.buffers import checked_spans, fingerprint
-from pyhip.graph.elementwise import map_into
+from pyhip.graph.mapping import map_into
 from pyhip.graph.model import Graph
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import naming

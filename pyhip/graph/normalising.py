@@ -10,21 +10,13 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 
-from pyhip.graph.elementwise import (
-    BYTES_PER_ELEMENT,
-    NO_OPERAND,
-    Fold,
-    cut_row,
-    operand,
-    power_of_two_within,
-    reduce_into,
-    space_of,
-)
 from pyhip.graph.layout import Dims
+from pyhip.graph.operands import BYTES_PER_ELEMENT, NO_OPERAND, cut_row, operand, space_of
 from pyhip.graph.plan import Plan
+from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.view import View
 from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
-from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.shapes import ceil_div, power_of_two_within
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _END = struct.Struct("d2I")

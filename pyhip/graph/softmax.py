@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyhip.graph.elementwise import Parts, operand
 from pyhip.graph.layout import Dims
+from pyhip.graph.operands import Parts, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
 from pyhip.runtime.builtins import streaming_kernel

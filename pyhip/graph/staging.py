@@ -40,7 +40,7 @@ def _convert(source: NDArray[Any], target: NDArray[Any]) -> None:
         Tensor(uid, "", data_type_of(array.dtype), tuple(step // array.itemsize for step in array.strides), array.shape)
         for uid, array in enumerate((source, target))
     )
-    node = Node(attributes=PointwiseAttributes(PointwiseMode.IDENTITY, in_0=0, out_0=1))
+    node = Node(attributes=PointwiseAttributes(PointwiseMode["IDENTITY"], in_0=0, out_0=1))
     _converter().execute(Graph(tensors=tensors, nodes=(node,)), {0: source, 1: target})
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyhip.graph.elementwise import NO_OPERAND, operand
 from pyhip.graph.layout import Dims
+from pyhip.graph.operands import NO_OPERAND, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import ELEMENTS, DataType
 from pyhip.graph.view import View

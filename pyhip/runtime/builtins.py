@@ -1,6 +1,5 @@
 """Loads pyhip's own kernels, and launches those that stream through memory."""
 
-import ctypes
 import functools
 import re
 import threading
@@ -51,16 +50,6 @@ def builtin_kernel(device: Device, file: str, name: str) -> Kernel:
     return Kernel(image, image.code.kernels[name])
 
 
-def builtin_text(device: Device, file: str, name: str) -> str:
-    """The string in the `__device__` array `name` of hipkern/`file`.hip."""
-    variable = _image(device, file).variable(name)
-    assert variable is not None
-    text = ctypes.create_string_buffer(variable[1])
-    device.api.download(text, *variable, 0)
-    device.api.stream_synchronize(0)
-    return text.value.decode()
-
-
 class Pass(NamedTuple):
     """One launch of a streaming kernel."""
 
@@ -107,9 +96,6 @@ class StreamingKernel:
     def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
         """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
         return min(tasks, self.blocks_for(nbytes) if self.threads == 1 else _MOST_BLOCKS)
-
-    def launch(self, nbytes: int, *arguments: object, stream: StreamLike) -> None:
-        self.kernel.launch(self.blocks_for(nbytes), self.threads, *arguments, stream=stream)
 
     def run(self, blocks: int, *arguments: object, stream: StreamLike) -> None:
         if stream is not None:

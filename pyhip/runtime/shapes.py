@@ -20,6 +20,10 @@ def round_up(total: int, multiple: int) -> int:
     return ceil_div(total, multiple) * multiple
 
 
+def power_of_two_within(limit: int) -> int:
+    return 1 << max(limit, 1).bit_length() - 1
+
+
 def to_integers(values: ShapeLike, what: str) -> Shape:
     if type(values) is int:
         return (values,)

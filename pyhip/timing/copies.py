@@ -1,10 +1,10 @@
 """Copies of a call's arrays, with the strides, alignment and overlaps of the originals."""
 
 import copy
+import functools
 import operator
 import sys
 from collections.abc import Callable
-from ctypes import c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,13 @@ from pyhip.errors import TimingError
 from pyhip.hashing import hash_buffer
 from pyhip.rotating import ALIGNMENT
 from pyhip.runtime.array import DeviceArray
-from pyhip.runtime.builtins import streaming_kernel
+from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.copying import copy_on_device
-from pyhip.runtime.layout import plan_walk
+from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.shapes import ceil_div, round_up
 from pyhip.runtime.span import Pointer, Span
 from pyhip.runtime.stream import Stream
+from pyhip.runtime.walk import Space
 
 _WORD = np.dtype(np.uint64)
 
@@ -60,9 +61,14 @@ def like(original: Any, span: Span) -> Any:
 
 def pull_into_cache(words: Span, stream: Stream | None) -> None:
     """Reads contiguous 64-bit words."""
-    for (offset,), layout, size in plan_walk(words.shape, words.strides):
-        kernel = streaming_kernel(words.device, "timer", "read_words")
-        kernel.launch(size * words.itemsize, None, c_void_p(words.ptr + offset), layout, stream=stream)
+    kernel = streaming_kernel(words.device, "timer", "read_words")
+    for blocks, walk in _reading(kernel, words.size, words.ptr % SECTOR_BYTES):
+        kernel.run(blocks, 0, words.ptr, walk, stream=stream)
+
+
+@functools.lru_cache(maxsize=256)
+def _reading(kernel: StreamingKernel, words: int, misalignment: int) -> list[Pass]:
+    return kernel.plan(Space.of((words,), [(8,)]), [Memory(8, misalignment)], 8)
 
 
 class _Region(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pyhip.graph import ops
+from pyhip.graph.formulas import FORMULAS
 from pyhip.graph.ops.pointwise import PointwiseMode
 from tests.graph.harness import Trial, assert_agree, both_executors
 
@@ -56,7 +57,7 @@ def test_each_pointwise_mode(kind, mode):
     trial, name = Trial(kind, mode), mode.name.lower()
     family, _, direction = name.rpartition("_")
     dims = (3, 5, 19)
-    shapes = [dims, dims if direction == "bwd" else (5, 1), (3, 1, 19)][: mode.operands]
+    shapes = [dims, dims if direction == "bwd" else (5, 1), (3, 1, 19)][: FORMULAS[mode.name.lower()].operands]
     operands = [trial.rng.normal(0, 2, shape) for shape in shapes]
     if name.startswith(("cmp", "logical", "binary")):
         operands = [operand.round() for operand in operands]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyhip.flatbuffer import INT64, Vector, slot
-from pyhip.graph.elementwise import map_into
 from pyhip.graph.layout import Dims
 from pyhip.graph.limits import MAX_RANK, MAX_TENSORS
+from pyhip.graph.mapping import map_into
 from pyhip.graph.operation import (
     POSITIVE,
     Tensors,

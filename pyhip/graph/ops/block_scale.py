@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pyhip.flatbuffer import BOOL, INT32, INT64, Vector, slot
-from pyhip.graph.elementwise import Fold, map_into, reduce_into
 from pyhip.graph.layout import Dims
 from pyhip.graph.limits import MAX_RANK
+from pyhip.graph.mapping import map_into
 from pyhip.graph.operation import Operation, Tensors, reads, require_dims, require_per_axis, writes
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
+from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.tensor import ELEMENTS, INTEGER_TYPES, DataType, Tensor
 from pyhip.graph.view import View
 from pyhip.runtime.shapes import ceil_div

@@ -7,11 +7,12 @@ from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple
 
 from pyhip.flatbuffer import Enumeration
-from pyhip.graph.elementwise import Fold, map_into, reduce_into
 from pyhip.graph.layout import Dims
+from pyhip.graph.mapping import map_into
 from pyhip.graph.normalising import normalise_groups, suits_one_launch, sum_over_groups
 from pyhip.graph.operation import Operation, Tensors, reads, require_dims, require_dims_but_for_ones
 from pyhip.graph.plan import Plan
+from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.view import View
 
 _ROLES_LIKE_X = ("x", "y", "dx", "dy")

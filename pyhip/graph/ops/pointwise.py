@@ -1,4 +1,4 @@
-"""Element-wise operations. The formula of each mode has its name in hipkern/formulas.h."""
+"""Element-wise operations. Each mode is one entry of hipkern/formulas.h."""
 
 from __future__ import annotations
 
@@ -12,88 +12,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import FLOAT32, INT64, Enumeration, slot
-from pyhip.graph.elementwise import are_integers, map_into
+from pyhip.graph.formulas import FORMULAS
 from pyhip.graph.layout import Dims, broadcast_dims, broadcasts_to
+from pyhip.graph.mapping import map_into
+from pyhip.graph.operands import are_integers
 from pyhip.graph.operation import POSITIVE, Operation, Tensors, reads, writes
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
 from pyhip.graph.tensor import DataType
 
-# The fields that a formula takes, in its order, with their defaults.
-_RELU = {"relu_lower_clip": 0.0, "relu_upper_clip": float(np.finfo(np.float32).max), "relu_lower_clip_slope": 0.0}
-_ELU = {"elu_alpha": 1.0}
-_SOFTPLUS = {"softplus_beta": 1.0}
-_SWISH = {"swish_beta": 1.0}
+# The fields that formulas take, in their order, with their defaults. A mode has those that start with its first word.
+_SETTINGS = {
+    "relu_lower_clip": 0.0,
+    "relu_upper_clip": float(np.finfo(np.float32).max),
+    "relu_lower_clip_slope": 0.0,
+    "elu_alpha": 1.0,
+    "softplus_beta": 1.0,
+    "swish_beta": 1.0,
+}
+_POSITIVE_OPERANDS = {"div": "in_1", "log": "in_0", "reciprocal": "in_0", "rsqrt": "in_0", "sqrt": "in_0"}
 
 
 class PointwiseMode(IntEnum):
-    """Each entry gives the number on the wire, the count of operands, and any settings."""
+    """Its members are the modes of hipkern/formulas.h."""
 
-    operands: int
-    settings: Mapping[str, float]
-
-    def __new__(cls, number: int, operands: int = 0, settings: Mapping[str, float] | None = None) -> PointwiseMode:
-        mode = int.__new__(cls, number)
-        mode._value_, mode.operands, mode.settings = number, operands, settings or {}
-        return mode
-
+    _ignore_ = "_name _formula"
     UNSET = 0
-    ABS = 1, 1
-    ADD = 2, 2
-    ADD_SQUARE = 3, 2
-    BINARY_SELECT = 4, 3
-    CEIL = 5, 1
-    CMP_EQ = 6, 2
-    CMP_GE = 7, 2
-    CMP_GT = 8, 2
-    CMP_LE = 9, 2
-    CMP_LT = 10, 2
-    CMP_NEQ = 11, 2
-    DIV = 12, 2
-    ELU_BWD = 13, 2, _ELU
-    ELU_FWD = 14, 1, _ELU
-    ERF = 15, 1
-    EXP = 16, 1
-    FLOOR = 17, 1
-    GELU_APPROX_TANH_BWD = 18, 2
-    GELU_APPROX_TANH_FWD = 19, 1
-    GELU_BWD = 20, 2
-    GELU_FWD = 21, 1
-    GEN_INDEX = 22, 1
-    IDENTITY = 23, 1
-    LOG = 24, 1
-    LOGICAL_AND = 25, 2
-    LOGICAL_NOT = 26, 1
-    LOGICAL_OR = 27, 2
-    MAX_OP = 28, 2
-    MIN_OP = 29, 2
-    MUL = 30, 2
-    NEG = 31, 1
-    RECIPROCAL = 32, 1
-    RELU_BWD = 33, 2, _RELU
-    RELU_FWD = 34, 1, _RELU
-    RSQRT = 35, 1
-    SIGMOID_BWD = 36, 2
-    SIGMOID_FWD = 37, 1
-    SIN = 38, 1
-    SOFTPLUS_BWD = 39, 2, _SOFTPLUS
-    SOFTPLUS_FWD = 40, 1, _SOFTPLUS
-    SQRT = 41, 1
-    SUB = 42, 2
-    SWISH_BWD = 43, 2, _SWISH
-    SWISH_FWD = 44, 1, _SWISH
-    TAN = 45, 1
-    TANH_BWD = 46, 2
-    TANH_FWD = 47, 1
-
-
-_POSITIVE_OPERANDS = {
-    PointwiseMode.DIV: "in_1",
-    PointwiseMode.LOG: "in_0",
-    PointwiseMode.RECIPROCAL: "in_0",
-    PointwiseMode.RSQRT: "in_0",
-    PointwiseMode.SQRT: "in_0",
-}
+    for _name, _formula in FORMULAS.items():
+        if _formula.mode:
+            vars()[_name.upper()] = _formula.mode
 
 
 @dataclass(frozen=True)
@@ -113,11 +60,15 @@ class PointwiseAttributes(Operation):
     elu_alpha: float | None = slot(FLOAT32, None, place="inputs")
     softplus_beta: float | None = slot(FLOAT32, None, place="inputs")
 
+    @property
+    def _mode(self) -> str:
+        return self.operation.name.lower()
+
     def output_dims(self, tensors: Tensors) -> dict[str, Dims]:
-        mode, given = self.operation, list(self.inputs())
-        require(mode != PointwiseMode.UNSET, "the pointwise operation is unset")
-        wanted = ["in_0", "in_1", "in_2"][: mode.operands]
-        require(given == wanted, f"{mode.name.lower()} takes {', '.join(wanted)}, but is given {', '.join(given)}")
+        mode, given = self._mode, list(self.inputs())
+        require(self.operation != PointwiseMode.UNSET, "the pointwise operation is unset")
+        wanted = ["in_0", "in_1", "in_2"][: FORMULAS[mode].operands]
+        require(given == wanted, f"{mode} takes {', '.join(wanted)}, but is given {', '.join(given)}")
         return {"out_0": broadcast_dims(*(tensors[uid].dims for uid in self.inputs().values()))}
 
     def check_outputs(self, tensors: Tensors, inferred: Mapping[str, Dims]) -> None:
@@ -128,20 +79,21 @@ class PointwiseAttributes(Operation):
                 broadcasts_to(dims, out.dims),
                 f"{role} is {tensors[uid]} with dims {list(dims)}, which do not broadcast to {list(out.dims)} of {out}",
             )
-        if self.operation == PointwiseMode.GEN_INDEX:
+        if self._mode == "gen_index":
             require(self.axis in range(out.rank), f"gen_index needs an axis from 0 to {out.rank - 1}, not {self.axis}")
 
     def plan(self, plan: Plan) -> None:
         out = plan.view(self.out_0)
-        if self.operation == PointwiseMode.GEN_INDEX:
+        if self._mode == "gen_index":
             dims = [size if axis == self.axis else 1 for axis, size in enumerate(out.dims)]
-            map_into(plan, out, "identity", plan.constant(np.arange(math.prod(dims), dtype=np.int64)).with_ones(dims))
+            map_into(plan, out, "gen_index", plan.constant(np.arange(math.prod(dims), dtype=np.int64)).with_ones(dims))
             return
         settings = [
             default if getattr(self, name) is None else getattr(self, name)
-            for name, default in self.operation.settings.items()
+            for name, default in _SETTINGS.items()
+            if name.partition("_")[0] == self._mode.partition("_")[0]
         ]
-        name, operands = self.operation.name.lower(), [plan.view(uid) for uid in self.inputs().values()]
+        name, operands = self._mode, [plan.view(uid) for uid in self.inputs().values()]
         # Large integers stay exact only in a launch that has no floats, so truth values pass through a boolean.
         has_int64 = any(view.data_type == DataType.INT64 for view in operands)
         if has_int64 and name == "binary_select" and not are_integers(operands[2]):
@@ -154,9 +106,9 @@ class PointwiseAttributes(Operation):
         map_into(plan, out, name, *operands, settings=settings)
 
     def output_type(self, role: str, tensors: Tensors) -> DataType:
-        if self.operation.name.startswith(("CMP_", "LOGICAL_")):
+        if self._mode.startswith(("cmp_", "logical_")):
             return DataType.BOOLEAN
-        if self.operation == PointwiseMode.GEN_INDEX:
+        if self._mode == "gen_index":
             return DataType.INT32
         # A scalar takes the type of the tensor that it is combined with, and a selection that of its values.
         values = [tensors[uid] for uid in (self.in_0, self.in_1) if uid is not None]
@@ -166,6 +118,6 @@ class PointwiseAttributes(Operation):
         return {(uid, self.out_0) for uid in self.inputs().values()}
 
     def draw_input(self, role: str, tensors: Tensors, rng: np.random.Generator) -> NDArray[Any] | None:
-        if _POSITIVE_OPERANDS.get(self.operation) != role:
+        if _POSITIVE_OPERANDS.get(self._mode) != role:
             return None
         return rng.uniform(*POSITIVE, tensors[self.inputs()[role]].dims)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import BOOL, Enumeration, slot
-from pyhip.graph.elementwise import Fold, are_integers, reduce_into
 from pyhip.graph.layout import Dims
+from pyhip.graph.operands import are_integers
 from pyhip.graph.operation import (
     Operation,
     Tensors,
@@ -27,6 +27,7 @@ from pyhip.graph.operation import (
 )
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
+from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.tensor import PER_AXIS, DataType, Tensor
 from pyhip.graph.view import View
 from pyhip.graph.windows import Sliding, gather_windows

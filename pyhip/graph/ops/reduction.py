@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.flatbuffer import BOOL, Enumeration, slot
-from pyhip.graph.elementwise import Fold, map_into, reduce_into
 from pyhip.graph.layout import Dims, broadcasts_to
+from pyhip.graph.mapping import map_into
 from pyhip.graph.operation import Operation, Tensors, reads, writes
 from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
+from pyhip.graph.reducing import Fold, reduce_into
 
 
 class ReductionMode(IntEnum):

@@ -1,0 +1,57 @@
+"""Plans launches of hipkern/map.hip, which applies a formula to each element."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+
+from pyhip.graph.formulas import FORMULAS
+from pyhip.graph.operands import BYTES_PER_ELEMENT, are_integers, memories, operand, space_of
+from pyhip.graph.plan import Plan
+from pyhip.graph.view import View
+from pyhip.runtime.builtins import streaming_kernel
+
+_SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
+# At least this many elements start a sweep, to fill the device.
+_STARTS_ON_CORES, _STARTS_IN_BLOCKS = 1 << 16, 1 << 20
+
+
+def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence[float] = ()) -> None:
+    """Set `out` to the formula `name` of the inputs, which are broadcast to its dims."""
+    formula = FORMULAS[name]
+    exact = formula.is_exact and are_integers(out, *inputs) and all(float(value).is_integer() for value in settings)
+    kernel = streaming_kernel(plan.device, "map", f"map_{'exact' if exact else 'real'}_{len(inputs)}")
+    starts = _STARTS_ON_CORES if kernel.threads == 1 else _STARTS_IN_BLOCKS
+    for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], starts):
+        arguments = operand(views[0]), formula.applied_to(views[1:], settings)
+        repeats = struct.pack(f"{len(views) + 1}q", *steps, count)
+        for blocks, walk in kernel.plan(space_of(views[0].dims, views), memories(views, 0), BYTES_PER_ELEMENT * count):
+            plan.launch(kernel.kernel, blocks, kernel.threads, *arguments, repeats, walk)
+
+
+def _sweeps(views: Sequence[View], least_starts: int) -> Iterator[tuple[Sequence[View], Sequence[int], int]]:
+    """Parts of a map: where the sweeps start, each operand's step in bytes, and the number of steps.
+
+    They go along the axis on which the most inputs repeat. Without such an axis there is nothing to gain, and neither
+    is there with few inputs and wide results, where memory is the limit.
+    """
+    out = views[0]
+
+    def repeating(axis: int) -> int:
+        return sum(view.strides[axis] == 0 for view in views)
+
+    outer_axes = [axis for axis in out.order if out.dims[axis] > 1][:-1]
+    axis = max((axis for axis in outer_axes if out.dims[axis] >= _SHORTEST_SWEEP), key=repeating, default=None)
+    longest = min(_LONGEST_SWEEP, out.size // least_starts)
+    if axis is None or not repeating(axis) or longest < 2 or (len(views) <= 3 and out.itemsize >= 4):
+        yield views, [0] * len(views), 1
+        return
+    repeats = min(longest, out.dims[axis])
+    starts, rest = divmod(out.dims[axis], repeats)
+    for first, size, count in ((0, starts, repeats), (starts * repeats, 1, rest)):
+        if count:
+            yield (
+                [view.narrow(axis, first, size) for view in views],
+                [view.byte_strides[axis] * size for view in views],
+                count,
+            )
