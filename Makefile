@@ -22,10 +22,13 @@ SOURCES := $(addprefix $(NATIVE)/,$(shell find hipkern -type f))
 CPU_RUNTIME := $(NATIVE)/cpu/libhipcpu.so
 CPU_OBJECTS := $(patsubst hipkern/cpu/%.cpp,build/runtime/%.o,$(wildcard hipkern/cpu/*.cpp))
 NAMES := $(patsubst hipkern/%.hip,%,$(wildcard hipkern/*.hip))
-KERNELS := $(foreach platform,$(PLATFORMS),$(NAMES:%=$(NATIVE)/$(platform)/%.co))
+# No GPU runs a kernel whose file is named *_host.hip.
+kernels_for = $(foreach platform,$1,$(patsubst %,$(NATIVE)/$(platform)/%.co,\
+	$(if $(filter cpu,$(platform)),$(NAMES),$(filter-out %_host,$(NAMES)))))
+KERNELS := $(call kernels_for,$(PLATFORMS))
 
 # What is left of sources that were renamed or deleted would otherwise reach the wheel.
-CURRENT := $(SOURCES) $(CPU_RUNTIME) $(foreach platform,cpu amd nvidia,$(NAMES:%=$(NATIVE)/$(platform)/%.co))
+CURRENT := $(SOURCES) $(CPU_RUNTIME) $(call kernels_for,cpu amd nvidia)
 STALE := $(filter-out $(CURRENT),$(shell find $(NATIVE) -type f 2>/dev/null))
 
 all: $(SOURCES) $(CPU_RUNTIME) $(KERNELS)

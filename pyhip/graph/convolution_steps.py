@@ -30,7 +30,7 @@ def weight_gradient(plan: Plan, x: View, dw: View, dy: View, slides: Sequence[Sl
     """It has the terms of the forward direction, but sums them for each weight."""
     terms = _forward(x, dw, dy, slides)
     axes = tuple(axis._replace(right=axis.out, out=axis.right) for axis in terms.axes)
-    contract(plan, Contraction(dw, terms.left, dy, axes, terms.image))
+    contract(plan, Contraction(dw, terms.left, dy, axes, terms.image, padded=x))
 
 
 def data_gradient(plan: Plan, dx: View, w: View, dy: View, slides: Sequence[Slide]) -> None:
@@ -56,7 +56,7 @@ def data_gradient(plan: Plan, dx: View, w: View, dy: View, slides: Sequence[Slid
             ]
             left, right = left.shifted(output * in_dy), right.shifted(tap * in_w)
             out = out.shifted((output * slide.stride + tap * slide.dilation - slide.padding) * in_dx)
-        contract(plan, Contraction(out, left, right, tuple(axes), image))
+        contract(plan, Contraction(out, left, right, tuple(axes), image, padded=dy))
 
 
 def _channel_axes(x: View, w: View, y: View) -> list[Axis]:
@@ -83,7 +83,7 @@ def _forward(x: View, w: View, y: View, slides: Sequence[Slide]) -> Contraction:
             Axis(taps, left=dilation * in_x, right=w.strides[axis], coordinates=dilation * unit),
         ]
         corner = corner.shifted(-padding * in_x)
-    return Contraction(y, corner, w, tuple(axes), image)
+    return Contraction(y, corner, w, tuple(axes), image, padded=x)
 
 
 class _Phase(NamedTuple):

@@ -1,6 +1,6 @@
 """Convolution, matmul and attention, against PyTorch in float64 with its conversions included.
 
-Each call is timed alone, until the device is idle. On the CPU platform this measures the host executor.
+Each call is timed alone, until the GPU is idle. `host_contraction` measures the host executor.
 """
 
 import ctypes
@@ -42,6 +42,7 @@ OTHER_LAYERS = {
     "one channel 512²": Layer(1, 512, 1, 5),
 }
 DIRECTIONS = ("forward", "data gradient", "weight gradient")
+Job = Callable[[], object]
 
 ONE_THREAD_PER_OUTPUT = """
 #include <hip/hip_runtime.h>
@@ -81,6 +82,8 @@ class Result(NamedTuple):
 class Trial:
     """A graph in the making, on PyTorch's arrays."""
 
+    executor_kind, torch_device = "gpu", "cuda"
+
     def __init__(self, torch: Any, dtype: str = "float32", channels_last: bool = False) -> None:
         self.torch, self.builder, self.channels_last = torch, GraphBuilder(dtype=dtype), channels_last
         self.arrays: dict[int, Any] = {}
@@ -90,13 +93,13 @@ class Trial:
 
     def array(self, tensor: Any) -> Any:
         if tensor.uid not in self.arrays:
-            place = {"dtype": getattr(self.torch, tensor.element.name), "device": "cuda" if on_gpu() else "cpu"}
+            place = {"dtype": getattr(self.torch, tensor.element.name), "device": self.torch_device}
             self.arrays[tensor.uid] = self.torch.empty_strided(tensor.dims, tensor.strides, **place).normal_()
         return self.arrays[tensor.uid]
 
-    def race(self, operations: float, in_torch: Callable[..., Any], **peers: Callable[[], object]) -> Result:
+    def race(self, operations: float, in_torch: Callable[..., Any], **peers: Job) -> Result:
         """`in_torch` takes the inputs as float64, and returns the first outputs, with which ours must agree."""
-        graph, executor = self.builder.build(), create_executor("gpu" if on_gpu() else "cpu")
+        graph, executor = self.builder.build(), create_executor(self.executor_kind)
         inputs = [self.array(tensor) for tensor in sorted(graph.inputs, key=lambda tensor: tensor.uid)]
         outputs = [self.array(tensor) for tensor in graph.outputs]
         buffers = {uid: array.data_ptr() for uid, array in self.arrays.items()}
@@ -109,10 +112,11 @@ class Trial:
         executor.execute(graph, buffers)
         first_s = time.perf_counter() - start
         self.torch.testing.assert_close(outputs, theirs())
-        seconds = wall_seconds(
-            {"ours": lambda: executor.execute(graph, buffers), "torch": theirs}, rounds=7 if on_gpu() else 3
-        )
-        return Result(seconds | wall_seconds(peers, rounds=1), operations, first_s, executor.plan(graph).arena_bytes)
+        seconds = self.seconds({"ours": lambda: executor.execute(graph, buffers), "torch": theirs}, peers)
+        return Result(seconds, operations, first_s, executor.plan(graph).arena_bytes)
+
+    def seconds(self, rivals: dict[str, Job], peers: dict[str, Job]) -> dict[str, float]:
+        return wall_seconds(rivals) | wall_seconds(peers, rounds=1)
 
 
 def convolution(trial: Trial, layer: Layer, batch: int, direction: str, naive: Any = None) -> Result:
@@ -155,47 +159,45 @@ def report(table: Table, title: str, results: list[Result], target: float | None
 
 def convolutions(table: Table, torch: Any) -> None:
     torch.backends.cudnn.benchmark = True
-    batch = 32 if on_gpu() else max(2, pyhip.device().hardware.multi_processor_count // 2)
-    naive = pyhip.compile(ONE_THREAD_PER_OUTPUT)["convolve"]
+    batch, naive = 32, pyhip.compile(ONE_THREAD_PER_OUTPUT)["convolve"]
     for direction in DIRECTIONS:
         results = [convolution(Trial(torch), layer, batch, direction, naive) for layer in RESNET_50]
-        report(table, f"ResNet-50 {direction}, batch {batch}", results, 2.4 if on_gpu() else 1.5)
+        report(table, f"ResNet-50 {direction}, batch {batch}", results, 2.4)
         if direction == "forward":
-            report(table, "  beside one thread per output", results, 30 if on_gpu() else 10, "naive")
+            report(table, "  beside one thread per output", results, 30, "naive")
         results = [convolution(Trial(torch, "float16", True), layer, batch, direction) for layer in RESNET_50]
         report(table, "  in float16, channels last", results, None)
     for title, layer in OTHER_LAYERS.items():
         for direction in DIRECTIONS:
-            result = convolution(Trial(torch), layer, batch if layer.axes == 2 else max(batch // 8, 1), direction)
-            report(table, f"{title} {direction}", [result], 1.5 if on_gpu() else None)
+            result = convolution(Trial(torch), layer, batch if layer.axes == 2 else batch // 8, direction)
+            report(table, f"{title} {direction}", [result], 1.5)
 
 
 def matmuls(table: Table, torch: Any) -> None:
-    size = 4096 if on_gpu() else 1024
+    size = 4096
     for dtype in ("float32", "float16", "float64"):
         trial = Trial(torch, dtype)
         a, b = trial.input(size, size), trial.input(size, size)
         trial.builder.matmul(a, b)
         wide = [trial.array(tensor).double() for tensor in (a, b)]
         result = trial.race(2 * size**3, lambda a, b: [a @ b], DGEMM=lambda wide=wide: torch.matmul(*wide))
-        report(table, f"matmul {size}³, {dtype}", [result], 0.75 if on_gpu() else None, "DGEMM")
+        report(table, f"matmul {size}³, {dtype}", [result], 0.75, "DGEMM")
 
 
-def attention(table: Table, torch: Any) -> None:
+def attention(table: Table, torch: Any, kind: type[Trial] = Trial, dims: tuple[int, ...] = (4, 16, 2048, 128)) -> None:
     attend = torch.nn.functional.scaled_dot_product_attention
-    dims = (4, 16, 2048, 128) if on_gpu() else (1, 4, 1024, 128)
     operations = 4 * dims[0] * dims[1] * dims[2] ** 2 * dims[3]
     for causal in (False, True):
-        trial = Trial(torch, "float16")
+        trial = kind(torch, "float16")
         trial.builder.attention(*(trial.input(*dims) for _ in "qkv"), causal_mask=causal)
         result = trial.race(operations, lambda *qkv, causal=causal: [attend(*qkv, is_causal=causal)])
-        report(table, f"{'causal ' * causal}attention {list(dims)}", [result], 1 if on_gpu() else None)
+        report(table, f"{'causal ' * causal}attention {list(dims)}", [result], 1)
 
     def gradients(q: Any, k: Any, v: Any, do: Any) -> Any:
         leaves = [array.requires_grad_() for array in (q, k, v)]
         return torch.autograd.grad(attend(*leaves), leaves, do)
 
-    trial = Trial(torch)
+    trial = kind(torch)
     inputs, do = {role: trial.input(*dims) for role in "qkv"}, trial.input(*dims)
     results = trial.builder.add(ops.SdpaAttributes, also=["stats"], **inputs)
     trial.builder.add(ops.SdpaBackwardAttributes, do=do, **inputs, **results)
@@ -203,6 +205,8 @@ def attention(table: Table, torch: Any) -> None:
 
 
 def run(table: Table) -> None:
-    if torch := peer("torch"):
+    if not on_gpu():
+        print("(there is no GPU)")
+    elif torch := peer("torch"):
         for benchmark in (matmuls, attention, convolutions):
             benchmark(table, torch)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyhip.graph.contraction import blas, device, integers
+from pyhip.graph.contraction import device, host, integers
 from pyhip.graph.contraction.problem import Axis, Contraction, Image, Kind
 from pyhip.graph.contraction.structs import MAX_INDEX_AXES
 from pyhip.graph.plan import Plan
@@ -23,6 +23,6 @@ def contract(plan: Plan, problem: Contraction) -> None:
         if integers.outgrow_float64(problem):
             integers.contract(plan, problem)
         elif plan.on_host:
-            blas.contract(plan, problem)
+            host.contract(plan, problem)
         else:
             device.contract(plan, problem)

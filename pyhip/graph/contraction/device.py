@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from pyhip.graph.contraction import direct, tiled
 from pyhip.graph.contraction.method import Method
-from pyhip.graph.contraction.problem import Contraction, Kind, count, inner_first
-from pyhip.graph.elementwise import Fold, reduce_into
+from pyhip.graph.contraction.partial_sums import through_partial_sums
+from pyhip.graph.contraction.problem import Contraction, Kind, count
 from pyhip.graph.plan import Plan
 from pyhip.runtime.shapes import ceil_div
 
@@ -29,7 +28,7 @@ def contract(plan: Plan, problem: Contraction) -> None:
     elif method.blocks * splits > _MAX_BLOCKS or (widest is not None and 2 * outputs > _MAX_PARTIAL_SUMS):
         parts = problem.halves(max(problem.kept))
     elif widest is not None:
-        with _through_partial_sums(plan, problem, 2) as (partial, stride):
+        with through_partial_sums(plan, problem, 2) as (partial, stride):
             for number, half in enumerate(partial.halves(widest)):
                 _contract_part(plan, replace(half, out=half.out.shifted(number * stride)))
         return
@@ -78,19 +77,5 @@ def _launch(plan: Plan, problem: Contraction, method: Method, splits: int) -> No
     depth = problem.count(Kind.DEPTH)
     split_depth = _split_depth(depth, splits)
     splits = ceil_div(depth, split_depth)
-    with _through_partial_sums(plan, problem, splits) as (partial, stride):
+    with through_partial_sums(plan, problem, splits) as (partial, stride):
         plan.launch(method.kernel, method.blocks * splits, method.threads, method.job(partial, split_depth, stride))
-
-
-@contextmanager
-def _through_partial_sums(plan: Plan, problem: Contraction, parts: int) -> Iterator[tuple[Contraction, int]]:
-    """Gives the problem with the first of `parts` float64 outputs, and the stride to the next. Then adds them up."""
-    if parts == 1:
-        yield problem, 0
-        return
-    kept = inner_first(problem.kept, "out")[::-1]
-    out = problem.view("out", kept)
-    partials = plan.scratch((parts, *out.dims))
-    redirected = (axis._replace(out=stride) for axis, stride in zip(kept, partials.strides[1:], strict=True))
-    yield replace(problem, out=partials, axes=(*redirected, *problem.along(Kind.DEPTH))), partials.strides[0]
-    reduce_into(plan, out.broadcast_to((1, *out.dims)), Fold.ADD, "identity", partials)

@@ -84,6 +84,8 @@ class Contraction:
     image: Image = Image()  # noqa: RUF009
     skips_zeros: bool = False
     """Whether a zero on the left is no term at all, so that an infinity or NaN beside it does no harm."""
+    padded: View | None = None
+    """The tensor that the left operand reads, if the axes reach beyond it into padding."""
 
     @classmethod
     def of(cls, out: View, left: View, right: View, *, skips_zeros: bool = False) -> Contraction:
@@ -139,6 +141,7 @@ class Contraction:
             (*self.axes[:number], axis.every(1, extent), *self.axes[number + 1 :]),
             self.image._replace(origin=self.image.origin + start * axis.coordinates),
             self.skips_zeros,
+            self.padded,
         )
 
     def halves(self, axis: Axis) -> list[Contraction]:
@@ -157,14 +160,16 @@ class Contraction:
                     piece = piece.narrow(number, steps.start, len(steps))
             yield piece
 
+    def origin(self, role: Role) -> View:
+        return {"left": self.left, "right": self.right, "out": self.out}[role]
+
     def view(self, role: Role, axes: Sequence[Axis]) -> View:
-        origin = {"left": self.left, "right": self.right, "out": self.out}[role]
         dims, strides = tuple(axis.extent for axis in axes), tuple(axis.stride(role) for axis in axes)
-        return replace(origin, dims=dims, strides=strides)
+        return replace(self.origin(role), dims=dims, strides=strides)
 
     def segments(self, role: Role, axes: Sequence[Axis]) -> float:
         """How many segments of memory an element costs, if neighbouring threads follow `axes`, innermost first."""
-        offsets, itemsize = [0], self.view(role, ()).itemsize
+        offsets, itemsize = [0], self.origin(role).itemsize
         for axis in axes:
             steps = min(axis.extent, ceil_div(_SAMPLED_ELEMENTS, len(offsets)))
             offsets = [offset + step * abs(axis.stride(role)) for step in range(steps) for offset in offsets]

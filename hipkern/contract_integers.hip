@@ -1,4 +1,4 @@
-// The parts of contraction that go an element at a time: exact integers, and what the host needs around BLAS.
+// Contraction of integers, exact at any size, with one thread for each output.
 #include <hipkern/contraction.h>
 
 using namespace hipkern;
@@ -52,30 +52,5 @@ HIPKERN_KERNEL(contract_integers, kStreamThreads, Sums sums, Index outputs) {
     if (storage < Storage::kF8) return store_one(sums.out, place.out, sum.saturated());
     // For float64 the conversion is the one rounding. For narrower types it must be exact.
     store_one(sums.out, place.out, sum.shortened(storage == Storage::kF64 ? 64 : 53));
-  });
-}
-
-// The output is dense and float64, and holds a matrix product in which omitted terms were zeros.
-HIPKERN_KERNEL(repair_nans, kStreamThreads, Sums sums, Index outputs) {
-  for_each_output(outputs, [&](u64 number) {
-    double& sum = reinterpret_cast<double*>(sums.out.address)[number];
-    if (sum != sum) sum = sum_term_by_term(sums, outputs.locate(number, sums.origin()), 0);
-  });
-}
-
-// Copies an operand into a float64 matrix, with zeros for padding. The layout is of matrix, source and coordinates.
-HIPKERN_KERNEL(gather_matrix, kStreamThreads, char* matrix, Operand source, Image image, Layout<3> layout) {
-  constexpr int kLength = kRunLength<double>;
-  walk<kLength>(layout, [&](const i64* offsets, int count) {
-    const auto is_padding = [&](int i) { return !image.contains(image.origin + offsets[2] + i * layout.stride[2][0]); };
-    const auto target = [&](int i) { return matrix + offsets[0] + i * layout.stride[0][0]; };
-    int first = 0;
-    for (; first < count && is_padding(first); ++first) *reinterpret_cast<double*>(target(first)) = 0;
-    for (; first < count && is_padding(count - 1); --count) *reinterpret_cast<double*>(target(count - 1)) = 0;
-    if (first == count) return;
-    double values[kLength];
-    const i64 stride = layout.stride[1][0];
-    load(source.type, source.address + offsets[1] + first * stride, stride, count - first, values);
-    store_run<double, kLength>(target(first), layout.stride[0][0], count - first, [&](int i) { return values[i]; });
   });
 }
