@@ -2,8 +2,10 @@
 //
 // A task is one tile of the output and one split of the depth. It goes through the depth in steps: both operands are
 // packed into float64 panels straight from where they lie, and their product is added to the tile's totals.
-// No sum depends on the size of the tile, so the host can fit that to the number of cores.
+// No sum depends on the size of the tile, so that can be fitted to the number of cores.
+#include <hipkern/host/packing.h>
 #include <hipkern/host/products.h>
+#include <hipkern/host/storing.h>
 
 using namespace hipkern;
 using namespace hipkern::host;
@@ -16,110 +18,114 @@ struct HostJob {
   Sums sums;
   Index batch, lanes, columns;
   Reading first, second;
-  u64 adjacent_batches;  // So many share cache lines, and so they take turns at each tile.
+  u64 adjacent_batches;  // So many share cache lines, and take turns at each tile.
   u64 tasks;
-  u32 tile_lanes, tile_columns, step_terms, first_is_left;
+  u32 tile_lanes, tile_columns, step_terms;
   Form form;
+  u32 is_thin;  // Whether multiplying is too short for the next step's memory to arrive meanwhile.
   u32 max_vector_bits;
 };
 
-// pyhip/graph/contraction/host.py keeps tiles and steps within these sizes.
+// pyhip/graph/contraction/host_cuts.py keeps tiles and steps within these sizes.
 struct Workspace {
   Table lanes, columns, terms;
-  alignas(64) double first[3 << 14], second[3 << 14], totals[5 << 14];
+  alignas(64) double strip[1 << 13], panel[3 << 14], totals[5 << 14];
 };
 
 template <class Unit>
 class Worker {
-  static constexpr int kWidth = Unit::kWidth;
-
  public:
   Worker(const HostJob& job, Workspace& space)
-      : job_(job),
-        sums_(job.sums),
-        space_(space),
-        first_(sums_, job.first_is_left, job.first),
-        second_(sums_, !job.first_is_left, job.second) {
+      : job_(job), sums_(job.sums), space_(space), first_(sums_, job.first), second_(sums_, job.second) {
     for (Table* table : {&space.lanes, &space.columns, &space.terms}) table->forget();
   }
 
-  void run(u64 task) {
+  void run(const Share& share) {
+    Task task = locate(share.first);
+    for (u64 number = share.first + 1; number <= share.end; ++number) {
+      const Task next = number < share.end ? locate(number) : task;
+      run(task, next);
+      task = next;
+    }
+  }
+
+ private:
+  static constexpr int kStripElements = 3072;  // They stay in the first-level cache.
+
+  struct Task {
+    u64 lane, column, split;
+    Place corner;
+  };
+
+  Task locate(u64 number) const {
     const auto take = [&](u64 total, u64 size) {
-      const u64 parts = (total + size - 1) / size, part = task % parts;
-      task /= parts;
+      if (total <= size) return u64(0);
+      const u64 parts = (total + size - 1) / size, part = number % parts;
+      number /= parts;
       return part;
     };
     const u64 adjacent = take(job_.adjacent_batches, 1);
     const u64 column = take(job_.columns.count, job_.tile_columns) * job_.tile_columns;
     const u64 lane = take(job_.lanes.count, job_.tile_lanes) * job_.tile_lanes;
     const u64 split = take(sums_.depth.count, sums_.split_depth);
-    const int lanes = smaller<u64>(job_.lanes.count - lane, job_.tile_lanes);
-    const int columns = smaller<u64>(job_.columns.count - column, job_.tile_columns);
-    Place corner = job_.batch.locate(task * job_.adjacent_batches + adjacent, sums_.origin(split));
-    corner = space_.lanes.cover<Unit>(sums_, job_.lanes, lane, lanes, corner);
-    corner = space_.columns.cover<Unit>(sums_, job_.columns, column, columns, corner);
+    const Place batch = job_.batch.locate(number * job_.adjacent_batches + adjacent, sums_.origin(split));
+    return {lane, column, split, job_.columns.locate(column, job_.lanes.locate(lane, batch))};
+  }
 
-    Totals totals = {space_.totals, (lanes + 7) / 16 * 16 + 8, lanes, columns, false};
-    for (u64 term = split * sums_.split_depth, end = sums_.split_end(split); term < end; term += job_.step_terms) {
-      const int terms = smaller<u64>(end - term, job_.step_terms);
-      add_step(space_.terms.cover<Unit>(sums_, sums_.depth, term, terms, corner), totals);
+  void run(const Task& task, const Task& next) {
+    const int lanes = smaller<u64>(job_.lanes.count - task.lane, job_.tile_lanes);
+    const int columns = smaller<u64>(job_.columns.count - task.column, job_.tile_columns);
+    space_.lanes.cover<Unit>(sums_, job_.lanes, task.lane, lanes);
+    space_.columns.cover<Unit>(sums_, job_.columns, task.column, columns);
+
+    Totals totals = {space_.totals, pitch_for(lanes), lanes, columns, false};
+    const u64 end = sums_.split_end(task.split);
+    for (u64 term = task.split * sums_.split_depth; term < end; term += job_.step_terms) {
+      space_.terms.cover<Unit>(sums_, sums_.depth, term, smaller<u64>(end - term, job_.step_terms));
+      const bool is_last = term + job_.step_terms >= end;
+      const Place coming = is_last ? sums_.depth.locate(next.split * sums_.split_depth, next.corner)
+                                   : sums_.depth.locate(term + job_.step_terms, task.corner);
+      add_step({space_.terms, sums_.depth.locate(term, task.corner), coming}, is_last, totals);
       totals.are_started = true;
     }
-    Unit::run([&] {
-      for (int i = 0; i < columns; ++i) finish_column(moved(corner, space_.columns, i), split, totals.at(0, i));
-    });
+    Unit::run([&] { store_tile<Unit>(sums_, space_.lanes, space_.columns, task.corner, task.split, totals); });
   }
 
- private:
-  static Place moved(Place place, const Table& table, int i) {
-    place.advance({table.left.bytes[i], table.right.bytes[i], table.out.bytes[i], table.coordinates[i]});
-    return place;
-  }
+  // One operand is packed whole. The one with more lines comes in strips, each of which is used up at once.
+  void add_step(Step step, bool is_last, const Totals& totals) const {
+    const Stretch lanes = Stretch::all(space_.lanes), columns = Stretch::all(space_.columns);
+    Prefetcher prefetcher(totals.lanes * totals.columns);
+    if (!job_.is_thin) {
+      if (is_last) prefetcher.add({sums_.out.address + step.corner.out, &lanes.table.out, &columns.table.out});
+      first_.announce(lanes, step, prefetcher);
+      second_.announce(columns, step, prefetcher);
+      step.coming = step.corner;
+    }
 
-  void add_step(const Place& corner, const Totals& totals) const {
-    const int terms = space_.terms.count;
-    const auto panel = [=](double* values, bool by_line) {
+    const int terms = step.terms.count;
+    const bool is_paired = job_.form == Form::kPaired, streams_first = lanes.end >= columns.end;
+    const auto panel = [&](bool is_streamed, bool by_line) {
+      double* const values = is_streamed ? space_.strip : space_.panel;
       return by_line ? Panel<Unit>::by_line(values, terms) : Panel<Unit>::by_term(values, terms);
     };
-    const bool is_paired = job_.form == Form::kPaired;
-    const auto first = panel(space_.first, job_.form == Form::kInner);
-    const auto second = panel(space_.second, !is_paired && second_.along_depth());
-    second_.pack(is_paired ? space_.lanes : space_.columns, space_.terms, corner, second);
-    first_.pack(space_.lanes, space_.terms, corner, first);
-    const Products<Unit> products(first, second, terms, totals);
-    if (job_.form == Form::kOuter) return products.add_outer();
-    if (is_paired) return products.add_paired();
-    Unit::run([&] { products.add_inner(); });
-  }
+    const auto first = panel(streams_first, job_.form == Form::kInner);
+    const auto second = panel(!streams_first, !is_paired && job_.second.along_depth);
+    if (!streams_first) first_.pack(lanes, step, first);
+    if (streams_first && !is_paired) second_.pack(columns, step, second);
 
-  void finish_column(const Place& start, u64 split, double* totals) const {
-    const int lanes = space_.lanes.count;
-    if (sums_.omits_terms()) {
-      u64 nans = 0;
-      for (int i = 0; i < lanes; ++i) nans += totals[i] != totals[i];
-      for (int i = 0; nans && i < lanes; ++i) {
-        if (totals[i] != totals[i]) totals[i] = sum_term_by_term(sums_, moved(start, space_.lanes, i), split);
-      }
-    }
-    u64 codes[kMaxEntries];
-    encode(sums_.out.type, lanes, *reinterpret_cast<const double(*)[kMaxEntries]>(totals), codes);
-    char* const address = sums_.out.address + start.out;
-    const u32 size = sums_.out.type.bytes();
-    if (size == 8) return scatter<u64>(address, codes);
-    if (size == 4) return scatter<u32>(address, codes);
-    if (size == 2) return scatter<u16>(address, codes);
-    scatter<u8>(address, codes);
-  }
-
-  template <class Code>
-  void scatter(char* address, const u64* codes) const {
-    const Offsets& offsets = space_.lanes.out;
-    for (int first = 0, lanes = space_.lanes.count; first < lanes; first += kWidth) {
-      if (offsets.is_dense[first] && first + kWidth <= lanes) {
-        const auto wide = read<Vector<u64, kWidth>>(codes + first);
-        write(address + offsets.bytes[first], __builtin_convertvector(wide, Vector<Code, kWidth>));
+    const int grain = job_.form == Form::kInner ? Unit::kWidth : Panel<Unit>::kSliver;
+    const int strip_lines = larger(kStripElements / pitch_for(terms) / grain, 1) * grain;
+    const Stretch& streamed = streams_first ? lanes : columns;
+    for (int line = 0; line < streamed.end; line += strip_lines) {
+      const Stretch strip = streamed.part(line, strip_lines);
+      if (streams_first) first_.pack(strip, step, first);
+      if (!streams_first || is_paired) second_.pack(strip, step, second);
+      const Totals part = streams_first ? totals.of_lanes(line, strip.end) : totals.of_columns(line, strip.end);
+      const Products<Unit> products(first, second, terms, part);
+      if (job_.form == Form::kOuter) {
+        products.add_outer(prefetcher);
       } else {
-        for (int i = first; i < smaller(first + kWidth, lanes); ++i) write(address + offsets.bytes[i], Code(codes[i]));
+        Unit::run([&] { is_paired ? products.add_paired() : products.add_inner(); });
       }
     }
   }
@@ -127,19 +133,28 @@ class Worker {
   const HostJob& job_;
   const Sums& sums_;
   Workspace& space_;
-  const Packer<Unit> first_, second_;
+  const Source first_, second_;
 };
 
-// Out of line, or the entry point would hold a copy of all this for each of its own vector widths.
-__attribute__((noinline)) static void run_share(const HostJob& job, Workspace& space) {
+// Blocks start in order. The first get long runs of tasks, in which each prefetches for the next, and the last even
+// out the load. No block goes without a task.
+inline Share shrinking_share(u64 tasks) {
+  const auto start = [&](u32 block) {
+    const u32 later = block_count() - block;
+    const double fraction = double(later) / block_count();
+    return tasks - later - u64((tasks - block_count()) * (fraction * fraction));
+  };
+  return {start(block_id()), start(block_id() + 1), 1};
+}
+
+// Out of line, or the entry point would hold a copy of it for each of its own vector widths.
+__attribute__((noinline)) static void run_block(const HostJob& job, Workspace& space) {
   with_widest_unit(job.max_vector_bits, [&](auto unit) {
-    Worker<decltype(unit)> worker(job, space);
-    const Share share = share_of_block(job.tasks);
-    for (u64 task = share.first; task < share.end; ++task) worker.run(task);
+    Worker<decltype(unit)>(job, space).run(shrinking_share(job.tasks));
   });
 }
 
 HIPKERN_KERNEL(contract_host, 1, HostJob job) {
   __shared__ Workspace space;
-  run_share(job, space);
+  run_block(job, space);
 }

@@ -11,7 +11,7 @@ from pyhip.runtime.shapes import ceil_div, round_up
 
 WIDTH = 8  # The lanes of the widest vector. The model takes it for every processor, so that all choose alike.
 TYPICAL_SIDE = 192  # Of a tile.
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 # In cycles, for one vector.
 _DENSE, _SCATTERED, _TRANSPOSING, _CACHE_MISS = 2, 8, 3, 4
 _MULTIPLYING = 0.5
@@ -25,6 +25,9 @@ class Form(IntEnum):
     OUTER = 0
     PAIRED = 1
     INNER = 2
+
+
+STEP_TERMS = {Form.OUTER: 144, Form.PAIRED: 16, Form.INNER: 256}  # At most. A strip then fits the first-level cache.
 
 
 class Arrangement(NamedTuple):
@@ -80,7 +83,9 @@ def _arrange(
     first, first_along_depth = packing(roles[0], lanes, form != Form.INNER)
     second, second_along_depth = packing(roles[1], lanes if form == Form.PAIRED else columns, form == Form.PAIRED)
     if form == Form.INNER:
-        multiplying = count(lanes) * count(columns) * (2 * terms / WIDTH + _DOT * ceil_div(terms, 512))
+        multiplying = (
+            lane_vectors * count(columns) * (round_up(terms, WIDTH) * 0.6 + _DOT * ceil_div(terms, STEP_TERMS[form]))
+        )
     else:
         # A multiply-add waits 4 cycles for the one before it.
         multiplying = terms * max(lane_vectors * count(columns) * _MULTIPLYING, 4 * ceil_div(lane_vectors, 3))
@@ -99,4 +104,4 @@ def _vector_cycles(problem: Contraction, role: Role, axes: Sequence[Axis]) -> fl
         run *= axis.extent
     broken = 0 if run % WIDTH == 0 or run == count(axes) else min((WIDTH - 1) / run, 1)
     step_bytes = abs(axes[0].stride(role)) * itemsize if axes else 0
-    return _DENSE + broken * (_SCATTERED - _DENSE) + _CACHE_MISS * min(step_bytes / _CACHE_LINE_BYTES, 1)
+    return _DENSE + broken * (_SCATTERED - _DENSE) + _CACHE_MISS * min(step_bytes / CACHE_LINE_BYTES, 1)

@@ -85,7 +85,7 @@ class Contraction:
     skips_zeros: bool = False
     """Whether a zero on the left is no term at all, so that an infinity or NaN beside it does no harm."""
     padded: View | None = None
-    """The tensor that the left operand reads, if the axes reach beyond it into padding."""
+    """The tensor that the left operand reads, if the axes may reach beyond it into padding."""
 
     @classmethod
     def of(cls, out: View, left: View, right: View, *, skips_zeros: bool = False) -> Contraction:
@@ -129,7 +129,7 @@ class Contraction:
         if self.omits_terms or merged.count(Kind.COLUMN) <= merged.count(Kind.ROW):
             return merged
         swapped = tuple(axis._replace(left=axis.right, right=axis.left) for axis in axes)
-        return replace(self, left=self.right, right=self.left, axes=swapped)
+        return replace(self, left=self.right, right=self.left, axes=swapped, padded=None)
 
     def narrow(self, number: int, start: int, extent: int) -> Contraction:
         """The part in which axis `number` takes `extent` steps from `start` on."""
@@ -166,6 +166,10 @@ class Contraction:
     def view(self, role: Role, axes: Sequence[Axis]) -> View:
         dims, strides = tuple(axis.extent for axis in axes), tuple(axis.stride(role) for axis in axes)
         return replace(self.origin(role), dims=dims, strides=strides)
+
+    def reached(self, role: Role) -> View:
+        """Elements that exist, among them all that the sums touch."""
+        return self.padded if role == "left" and self.padded else self.view(role, self.axes)
 
     def segments(self, role: Role, axes: Sequence[Axis]) -> float:
         """How many segments of memory an element costs, if neighbouring threads follow `axes`, innermost first."""

@@ -1,170 +1,194 @@
-// Copies a step of one operand into a float64 panel, with zeros for padding.
+// Copies part of an operand into a float64 panel, with zeros for padding.
 #pragma once
 
-#include <hipkern/host/table.h>
+#include <hipkern/host/panels.h>
+#include <hipkern/host/prefetcher.h>
 #include <hipkern/host/vectors.h>
 
 namespace hipkern::host {
-
-constexpr int kSliverVectors = 3;
-
-// Some terms of some lines, which are rows or columns. Lines come in slivers, as wide as a register tile.
-template <class Unit>
-struct Panel {
-  static constexpr u32 kSliver = kSliverVectors * Unit::kWidth;
-  double* values;
-  i64 sliver_step, line_step, term_step;
-
-  // Within a sliver, the lines of a term are adjacent.
-  static Panel by_term(double* values, int terms) { return {values, kSliver * terms, 1, kSliver}; }
-  // The terms of a line are adjacent. The odd number of cache lines keeps lines from competing for one cache set.
-  static Panel by_line(double* values, int terms) {
-    const int pitch = (terms + 15) / 16 * 16 + 8;
-    return {values, kSliver * pitch, pitch, 1};
-  }
-
-  double* at(u32 line, u32 term = 0) const {
-    return values + line / kSliver * sliver_step + line % kSliver * line_step + term * term_step;
-  }
-};
 
 // How to read an operand. All bytes from `first_byte` to `end_byte` lie in its tensor. Reading padding and gaps there
 // does no harm, and spares a test for each element.
 struct Reading {
   i64 first_byte, end_byte;
-  u64 along_depth;  // Whether a vector holds terms of one line, and not lines of one term.
+  u32 is_left;
+  u32 along_depth;  // Whether a vector holds terms of one line, and not lines of one term.
 };
 
-template <class Unit>
-class Packer {
-  static constexpr int kWidth = Unit::kWidth;
-  using Reals = typename Unit::Reals;
-  using Words = typename Unit::Words;
+// The tables of lines and of terms count from `corner`. Those of the next step probably are the same, from `coming`.
+struct Step {
+  const Table& terms;
+  Place corner, coming;
+};
 
+// One operand, as the source of panels.
+class Source {
  public:
-  Packer(const Sums& sums, bool is_left, const Reading& reading)
-      : operand_(is_left ? sums.left : sums.right),
-        image_(is_left ? sums.image : Image{}),
-        reading_(reading),
-        is_left_(is_left) {
+  Source(const Sums& sums, const Reading& reading)
+      : operand_(reading.is_left ? sums.left : sums.right),
+        image_(reading.is_left ? sums.image : Image{}),
+        reading_(reading) {
     if (operand_.type.bytes() > 1) return;
-    u8 codes[256];
-    for (int code = 0; code < 256; ++code) codes[code] = code;
-    Unit::run([&] { load(operand_.type, reinterpret_cast<const char*>(codes), 1, 256, byte_values_); });
+    for (int code = 0; code < 256; ++code) byte_values_[code] = decoded(code);
   }
 
-  bool along_depth() const { return reading_.along_depth; }
-
-  // `corner` is the place of the first term of the first line.
-  void pack(const Table& lines, const Table& terms, const Place& corner, const Panel<Unit>& panel) const {
-    const Step step = {along_depth() ? terms : lines, along_depth() ? lines : terms, is_left_ ? corner.left : corner.right,
-                       corner.coordinates, panel};
+  // The first of `lines` becomes line 0 of the panel. Whatever is read, its like in the coming step is prefetched.
+  template <class Unit>
+  void pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel) const {
+    const Block block = block_of(lines, step);
     switch (operand_.type.storage) {
-      case Storage::kF64: return pack<double>(step, [](auto values) { return values; });
-      case Storage::kF32: return pack<float>(step, [](auto values) { return Unit::widen(values); });
-      case Storage::kF16: return pack<u16>(step, [](auto codes) { return Unit::widen_halves(codes); });
-      case Storage::kBF16: return pack<u16>(step, [](auto codes) { return Unit::widen_bfloats(codes); });
+      case Storage::kF64: return pack<double>(block, panel, [](auto values) { return values; });
+      case Storage::kF32: return pack<float>(block, panel, [](auto values) { return Unit::widen(values); });
+      case Storage::kF16: return pack<u16>(block, panel, [](auto codes) { return Unit::widen_halves(codes); });
+      case Storage::kBF16: return pack<u16>(block, panel, [](auto codes) { return Unit::widen_bfloats(codes); });
       default:
-        if (operand_.type.bytes() == 1) return pack<u8>(step, [](auto values) { return values; });
-        pack_one_by_one(step, 0, step.outer.count);
+        if (operand_.type.bytes() > 1) return pack_one_by_one(block, block.inner, block.rows, panel);
+        pack<u8>(block, panel, [&](auto codes) {
+          return from_lanes<double, Unit::kWidth>([&](int lane) { return byte_values_[codes[lane]]; });
+        });
     }
+  }
+
+  // Leaves the coming step's memory to `prefetcher`.
+  void announce(const Stretch& lines, const Step& step, Prefetcher& prefetcher) const {
+    const Block block = block_of(lines, step);
+    if (!block.ahead) return;
+    prefetcher.add({operand_.address + block.offset + block.ahead, &offsets(block.inner), &offsets(block.rows)});
   }
 
  private:
-  // Vectors follow the inner table.
-  struct Step {
-    const Table &inner, &outer;
-    i64 offset, coordinates;
-    Panel<Unit> panel;
+  // Vectors follow the inner stretch.
+  struct Block {
+    Stretch inner, rows;
+    i64 offset, ahead, coordinates;
   };
 
-  const Offsets& offsets(const Table& table) const { return is_left_ ? table.left : table.right; }
-
-  double* target(const Panel<Unit>& panel, int inner, int outer) const {
-    return along_depth() ? panel.at(outer, inner) : panel.at(inner, outer);
+  Block block_of(const Stretch& lines, const Step& step) const {
+    const Stretch terms = Stretch::all(step.terms);
+    const auto offset = [&](const Place& place) { return reading_.is_left ? place.left : place.right; };
+    return {reading_.along_depth ? terms : lines, reading_.along_depth ? lines : terms, offset(step.corner),
+            offset(step.coming) - offset(step.corner), step.corner.coordinates};
   }
 
-  template <class Code, class Decode>
-  void pack(const Step& step, Decode decode) const {
+  const Offsets& offsets(const Stretch& stretch) const {
+    return reading_.is_left ? stretch.table.left : stretch.table.right;
+  }
+
+  template <class Unit>
+  double* target(const Block& block, const Panel<Unit>& panel, int entry, int row) const {
+    entry -= block.inner.first, row -= block.rows.first;
+    return reading_.along_depth ? panel.at(row, entry) : panel.at(entry, row);
+  }
+
+  bool is_readable(const Block& block, const Bounds& inner, const Bounds& rows) const {
+    return block.offset + inner.lowest + rows.lowest >= reading_.first_byte &&
+           block.offset + inner.highest + rows.highest < reading_.end_byte;
+  }
+
+  // `decode` turns a vector of `Code` into one of doubles.
+  template <class Code, class Unit, class Decode>
+  void pack(const Block& block, const Panel<Unit>& panel, Decode decode) const {
     Unit::run([&] {
-      const bool transposes = along_depth() && step.panel.term_step != 1;
-      int outer = 0;
-      for (; outer + (transposes ? 1 : kWidth) <= step.outer.count; outer += kWidth) {
-        pack_rows<kWidth, Code>(step, outer, transposes, decode);
-      }
-      for (; outer < step.outer.count; ++outer) pack_rows<1, Code>(step, outer, false, decode);
+      const Offsets& inner = offsets(block.inner);
+      const bool is_all_readable = is_readable(block, inner.bounds, offsets(block.rows).bounds);
+      const bool keeps_runs = inner.is_one_run && reading_.along_depth && panel.term_step == 1;
+      if (keeps_runs && is_all_readable && !image_.has_padding()) return pack_runs<Code>(block, panel, decode);
+      pack_vectors<Code>(block, panel, decode, is_all_readable);
     });
   }
 
-  // Packs `Rows` entries of the outer table, from `outer` on.
-  template <int Rows, class Code, class Decode>
-  void pack_rows(const Step& step, int outer, bool transposes, Decode decode) const {
-    const Offsets& inner = offsets(step.inner);
-    const char* starts[Rows];
-    bool is_readable = true;
-    unrolled<Rows>([&](int row) {
-      const i64 start = step.offset + offsets(step.outer).bytes[outer + row];
-      is_readable &= (start + inner.lowest >= reading_.first_byte) & (start + inner.highest < reading_.end_byte);
-      starts[row] = operand_.address + start;
-    });
-    if (!is_readable) return pack_one_by_one(step, outer, smaller(outer + Rows, step.outer.count));
+  template <class Code, class Unit, class Decode>
+  void pack_runs(const Block& block, const Panel<Unit>& panel, Decode decode) const {
+    for (int row = block.rows.first; row < block.rows.end; ++row) {
+      const char* const codes = operand_.address + block.offset + offsets(block.rows).bytes[row];
+      double* const values = target(block, panel, 0, row);
+      for (i64 i = 0, end = block.inner.end, ahead = block.ahead; i < end; i += Unit::kWidth) {
+        write(values + i, decode(read_and_prefetch<Code, Unit::kWidth>(codes + i * sizeof(Code), ahead)));
+      }
+    }
+  }
 
-    const Image image = image_;
-    const Panel<Unit> panel = step.panel;
-    const i64 pitch = along_depth() && !transposes ? panel.line_step : panel.term_step;
-    for (int first = 0, count = step.inner.count; first < count; first += kWidth) {
-      Reals rows[Rows];
-      load_rows<Code>(starts, inner, first, decode, rows);
-      if (image.has_padding()) {
-        const Words coordinates = read<Words>(step.inner.coordinates + first) + step.coordinates;
-        unrolled<Rows>([&](int row) {
-          const Words own = coordinates + step.outer.coordinates[outer + row];
-          rows[row] = Unit::unless(rows[row], ~(own ^ (own - image.sizes)), Words{} + image.top_bits);
+  // Several rows at a time share the choice of how to load a vector.
+  template <class Code, class Unit, class Decode>
+  void pack_vectors(const Block& block, const Panel<Unit>& panel, Decode decode, bool is_all_readable) const {
+    constexpr int kWidth = Unit::kWidth;
+    const bool transposes = reading_.along_depth && panel.term_step != 1;
+    // Slivers lie evenly in a panel by line, so rows may cross from one into the next.
+    const i64 pitch = reading_.along_depth && !transposes ? panel.line_step : panel.term_step;
+    const int most_rows = transposes ? kWidth : 32;
+    for (int row = block.rows.first; row < block.rows.end; row += most_rows) {
+      const int rows = transposes ? kWidth : smaller(most_rows, block.rows.end - row);
+      const Bounds row_bounds = is_all_readable ? Bounds{} : offsets(block.rows).bounds_of(row, rows);
+      for (int first = block.inner.first; first < block.inner.end; first += kWidth) {
+        if (!is_all_readable && !is_readable(block, offsets(block.inner).bounds_of(first, kWidth), row_bounds)) {
+          pack_one_by_one(block, block.inner.part(first, kWidth), block.rows.part(row, rows), panel);
+          continue;
+        }
+        double* const values = target(block, panel, first, row);
+        with_loader<Code, Unit>(block, first, row, decode, [&](auto load) {
+          if (transposes) {
+            typename Unit::Reals square[kWidth];
+            unrolled<kWidth>([&](int i) { square[i] = load(i); });
+            transpose(square);
+            unrolled<kWidth>([&](int i) { write(values + i * pitch, square[i]); });
+          } else {
+            for (int i = 0; i < rows; ++i) write(values + i * pitch, load(i));
+          }
         });
       }
-      if constexpr (Rows == kWidth) {
-        if (transposes) transpose(rows);
-      }
-      double* const values = target(panel, first, outer);
-      unrolled<Rows>([&](int row) { write(values + row * pitch, rows[row]); });
     }
   }
 
-  template <class Code, int Rows, class Decode>
-  void load_rows(const char* const (&starts)[Rows], const Offsets& inner, int first, Decode decode,
-                 Reals (&rows)[Rows]) const {
-    const i64* const bytes = inner.bytes + first;
-    if constexpr (sizeof(Code) > 1) {
-      if (inner.is_dense[first]) {
-        return unrolled<Rows>([&](int row) { rows[row] = decode(read<Vector<Code, kWidth>>(starts[row] + *bytes)); });
-      }
+  // Calls `use(load)`, where `load(i)` gives the vector from inner entry `first` on, in row `row + i`.
+  template <class Code, class Unit, class Decode, class Use>
+  void with_loader(const Block& block, int first, int row, Decode decode, Use use) const {
+    constexpr int kWidth = Unit::kWidth;
+    using Words = typename Unit::Words;
+    const auto use_codes = [&](auto codes) {
+      if (!image_.has_padding()) return use([=](int i) { return decode(codes(i)); });
+      const Words own = read<Words>(block.inner.table.coordinates + first) + block.coordinates;
+      const Words past = own - image_.sizes, top_bits = Words{} + image_.top_bits;
+      const i64* const moves = block.rows.table.coordinates + row;
+      use([=](int i) { return Unit::where_bits_differ(decode(codes(i)), own + moves[i], past + moves[i], top_bits); });
+    };
+    const i64 *const lanes = offsets(block.inner).bytes + first, *const rows = offsets(block.rows).bytes + row;
+    const char* const corner = operand_.address + block.offset;
+    if (offsets(block.inner).is_dense[first]) {
+      return use_codes([rows, start = corner + lanes[0], ahead = block.ahead](int i) {
+        return read_and_prefetch<Code, kWidth>(start + rows[i], ahead);
+      });
     }
-    unrolled<Rows>([&](int row) {
-      const auto code = [&](int lane) { return read<Code>(starts[row] + bytes[lane]); };
-      if constexpr (sizeof(Code) == 1) {
-        rows[row] = from_lanes<double, kWidth>([&](int lane) { return byte_values_[code(lane)]; });
-      } else {
-        rows[row] = decode(from_lanes<Code, kWidth>(code));
-      }
+    use_codes([=](int i) {
+      return from_lanes<Code, kWidth>([&](int lane) { return read<Code>(corner + rows[i] + lanes[lane]); });
     });
   }
 
-  // For the ends of a tensor, and for wide integers.
-  __attribute__((noinline, flatten)) void pack_one_by_one(const Step& step, int outer, int end) const {
-    for (; outer < end; ++outer) {
-      const i64 start = step.offset + offsets(step.outer).bytes[outer];
-      const i64 coordinates = step.coordinates + step.outer.coordinates[outer];
-      for (int inner = 0; inner < step.inner.count; ++inner) {
-        const bool exists = image_.contains(coordinates + step.inner.coordinates[inner]);
-        *target(step.panel, inner, outer) = exists ? load_one<double>(operand_, start + offsets(step.inner).bytes[inner]) : 0;
+  template <class Code, int Width>
+  static Vector<Code, Width> read_and_prefetch(const char* address, i64 ahead) {
+    fetch_to_second_level(address + ahead);
+    return read<Vector<Code, Width>>(address);
+  }
+
+  // For the two ends of a tensor, and for wide integers.
+  template <class Unit>
+  __attribute__((noinline)) void pack_one_by_one(const Block& block, Stretch inner, Stretch rows,
+                                                 const Panel<Unit>& panel) const {
+    for (int row = rows.first; row < rows.end; ++row) {
+      const char* const start = operand_.address + block.offset + offsets(rows).bytes[row];
+      const i64 coordinates = block.coordinates + rows.table.coordinates[row];
+      for (int entry = inner.first; entry < inner.end; ++entry) {
+        const bool exists = image_.contains(coordinates + inner.table.coordinates[entry]);
+        *target(block, panel, entry, row) =
+            exists ? decoded(load_bits(operand_.type.bytes(), start + offsets(inner).bytes[entry])) : 0;
       }
     }
   }
+
+  __attribute__((noinline, flatten)) double decoded(u64 bits) const { return decode_bits(operand_.type, bits); }
 
   const Operand operand_;
   const Image image_;
   const Reading reading_;
-  const bool is_left_;
   double byte_values_[256];
 };
 

@@ -1,4 +1,4 @@
-// The places of a stretch of an index, laid out for vector code.
+// The places of consecutive elements of an index, laid out for vector code.
 #pragma once
 
 #include <hipkern/contraction.h>
@@ -7,49 +7,70 @@ namespace hipkern::host {
 
 constexpr int kMaxEntries = 1024;
 
+struct Bounds {
+  i64 lowest, highest;
+};
+
 // Where the entries lie in one operand. Past the last one they go on without gaps, to the end of its vector.
 struct Offsets {
   alignas(64) i64 bytes[kMaxEntries];
-  i64 lowest, highest;
+  int count;
+  Bounds bounds;
+  bool is_one_run;
   bool is_dense[kMaxEntries];  // Whether a vector has no gaps, by its first entry.
 
+  Bounds bounds_of(int first, int entries) const {
+    i64 lowest = bytes[first], highest = lowest;
+    for (int i = first; i < first + entries; ++i) {
+      lowest = smaller(lowest, bytes[i]);
+      highest = larger(highest, bytes[i]);
+    }
+    return {lowest, highest};
+  }
+
+  // Works out all else from the first `entries` of `bytes`, for elements of `size` bytes.
   template <int Width>
-  void complete(int count, i64 size) {
-    for (; count % Width; ++count) bytes[count] = bytes[count - 1] + size;
-    i64 low = 0, high = 0;
-    for (int i = 0; i < count; ++i) low = smaller(low, bytes[i]), high = larger(high, bytes[i]);
-    lowest = low, highest = high;
-    for (int first = 0; first < count; first += Width) {
-      int next = 1;
-      while (next < Width && bytes[first + next] == bytes[first] + next * size) ++next;
-      is_dense[first] = next == Width;
+  void complete(int entries, i64 size) {
+    count = entries;
+    for (; entries % Width; ++entries) bytes[entries] = bytes[entries - 1] + size;
+    bounds = bounds_of(0, entries);
+    is_one_run = true;
+    for (int first = 0; first < entries; first += Width) {
+      i64 gaps = 0;
+      for (int i = 1; i < Width; ++i) gaps |= bytes[first + i] - bytes[first + i - 1] - size;
+      is_dense[first] = !gaps;
+      is_one_run &= is_dense[first] && bytes[first] == first * size;
     }
   }
 };
 
-// Entries count from the first, so a table often serves the next stretch as it is.
-struct Table {
+// Places count from that of the first entry, so a table often serves the next elements as it is.
+class Table {
+ public:
   Offsets left, right, out;
   alignas(64) i64 coordinates[kMaxEntries];
   int count;
 
   void forget() { count = 0; }
 
-  // Makes this the table of `entries` elements of `index` from `first` on, and adds the place of the first to `place`.
+  Place moved(Place place, int entry) const {
+    place.advance({left.bytes[entry], right.bytes[entry], out.bytes[entry], coordinates[entry]});
+    return place;
+  }
+
+  // Makes this the table of `entries` elements of `index`, from `first` on.
   template <class Unit>
-  Place cover(const Sums& sums, const Index& index, u64 first, int entries, const Place& place) {
-    // After a whole number of steps along the outermost axis that the stretch moves on, the entries are the same.
+  void cover(const Sums& sums, const Index& index, u64 first, int entries) {
+    // Whole steps along the outermost axis that these elements move on leave their table the same.
     u64 period = 1;
     for (u32 axis = 0; axis + 1 < index.rank; ++axis) {
       const u64 longer = period * index.axes[axis].extent;
       if (first % longer + entries <= longer) break;
       period = longer;
     }
-    if (entries != count || period != period_ || first % period != phase_) {
-      count = entries, period_ = period, phase_ = first % period;
-      Unit::run([&] { fill<Unit::kWidth>(sums, index, first); });
-    }
-    return index.locate(first, place);
+    if (entries == count && period == period_ && first % period == phase_) return;
+    count = entries, period_ = period, phase_ = first % period;
+    Unit::run([&] { fill<Unit::kWidth>(sums, index, first); });
   }
 
  private:
@@ -74,6 +95,15 @@ struct Table {
   }
 
   u64 period_, phase_;
+};
+
+// The entries of a table from `first` to `end`.
+struct Stretch {
+  const Table& table;
+  int first, end;
+
+  static Stretch all(const Table& table) { return {table, 0, table.count}; }
+  Stretch part(int from, int most) const { return {table, from, smaller(from + most, end)}; }
 };
 
 }  // namespace hipkern::host

@@ -48,7 +48,8 @@ inline Vector<T, Width> from_lanes(Lane lane) {
 }
 
 // In each unit, `run(work)` makes `work` one function of its own, with that unit's instructions.
-// `unless(values, bits, mask)` clears each lane in which `bits` has a bit of `mask`.
+// `where_bits_differ(values, a, b, mask)` keeps the lanes in which `a` and `b` differ in every bit of `mask`, and clears
+// the rest. That is the test of Image::contains.
 
 #define HIPKERN_AVX512 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c,prefer-vector-width=512")))
 struct Avx512 {
@@ -67,8 +68,8 @@ struct Avx512 {
   HIPKERN_AVX512 static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(__m256(_mm256_slli_epi32(_mm256_cvtepu16_epi32(__m128i(codes)), 16)));
   }
-  HIPKERN_AVX512 static Reals unless(Reals values, Words bits, Words mask) {
-    return _mm512_maskz_mov_pd(_mm512_testn_epi64_mask(bits, mask), values);
+  HIPKERN_AVX512 static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
+    return _mm512_maskz_mov_pd(_mm512_cmpeq_epi64_mask((a ^ b) & mask, mask), values);
   }
 };
 #undef HIPKERN_AVX512
@@ -90,8 +91,8 @@ struct Avx2 {
   HIPKERN_AVX2 static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(__m128(_mm_unpacklo_epi16(__m128i{}, __m128i{i64(codes)})));
   }
-  HIPKERN_AVX2 static Reals unless(Reals values, Words bits, Words mask) {
-    return Reals(Words(values) & _mm256_cmpeq_epi64(bits & mask, Words{}));
+  HIPKERN_AVX2 static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
+    return Reals(Words(values) & _mm256_cmpeq_epi64((a ^ b) & mask, mask));
   }
 };
 #undef HIPKERN_AVX2
@@ -114,7 +115,9 @@ struct Sse2 {
   static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(Vector<float, kWidth>(Vector<u32, kWidth>{codes[0], codes[1]} << 16));
   }
-  static Reals unless(Reals values, Words bits, Words mask) { return Reals(Words(values) & ((bits & mask) == 0)); }
+  static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
+    return Reals(Words(values) & (((a ^ b) & mask) == mask));
+  }
 };
 
 // Calls `use(unit)` with the widest unit that the processor has, of at most `max_bits`.
