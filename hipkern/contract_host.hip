@@ -19,7 +19,6 @@ struct HostJob {
   Index batch, lanes, columns;
   Reading first, second;
   u64 adjacent_batches;  // So many share cache lines, and take turns at each tile.
-  u64 tasks;
   u32 tile_lanes, tile_columns, step_terms;
   Form form;
   u32 is_thin;  // Whether multiplying is too short for the next step's memory to arrive meanwhile.
@@ -29,7 +28,7 @@ struct HostJob {
 // pyhip/graph/contraction/host_cuts.py keeps tiles and steps within these sizes.
 struct Workspace {
   Table lanes, columns, terms;
-  alignas(64) double strip[1 << 13], panel[3 << 14], totals[5 << 14];
+  alignas(64) double strip[1 << 12], panel[3 << 14], totals[5 << 14];
 };
 
 template <class Unit>
@@ -138,23 +137,22 @@ class Worker {
 
 // Blocks start in order. The first get long runs of tasks, in which each prefetches for the next, and the last even
 // out the load. No block goes without a task.
-inline Share shrinking_share(u64 tasks) {
+inline Share shrinking_share(u64 first_task, u64 end_task) {
+  const u64 spare = end_task - first_task - block_count();
   const auto start = [&](u32 block) {
     const u32 later = block_count() - block;
     const double fraction = double(later) / block_count();
-    return tasks - later - u64((tasks - block_count()) * (fraction * fraction));
+    return end_task - later - u64(spare * (fraction * fraction));
   };
   return {start(block_id()), start(block_id() + 1), 1};
 }
 
 // Out of line, or the entry point would hold a copy of it for each of its own vector widths.
-__attribute__((noinline)) static void run_block(const HostJob& job, Workspace& space) {
-  with_widest_unit(job.max_vector_bits, [&](auto unit) {
-    Worker<decltype(unit)>(job, space).run(shrinking_share(job.tasks));
-  });
+__attribute__((noinline)) static void run_block(const HostJob& job, Workspace& space, const Share& share) {
+  with_widest_unit(job.max_vector_bits, [&](auto unit) { Worker<decltype(unit)>(job, space).run(share); });
 }
 
-HIPKERN_KERNEL(contract_host, 1, HostJob job) {
+HIPKERN_KERNEL(contract_host, 1, HostJob job, u64 first_task, u64 end_task) {
   __shared__ Workspace space;
-  run_block(job, space);
+  run_block(job, space, shrinking_share(first_task, end_task));
 }

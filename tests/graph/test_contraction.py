@@ -1,5 +1,7 @@
 """Matmul, and what all contractions promise: types, exact integers, padding, scratch memory."""
 
+import ctypes
+import mmap
 from fractions import Fraction
 
 import numpy as np
@@ -7,12 +9,26 @@ import pytest
 
 import pyhip
 from pyhip.graph import GraphBuilder, create_executor
-from pyhip.graph.contraction import device, tiled
+from pyhip.graph.contraction import device, host, host_cuts, tiled
 from tests.graph.harness import Trial, assert_agree, both_executors
+
+on_host = pytest.mark.parametrize("way", ["outer", "paired", "inner", "outer in splits"], indirect=True)
 
 
 def matmul(trial, a, b, a_type=None, b_type=None, c_type="float64"):
     return trial.outputs(trial.builder.matmul(trial.input(a, a_type), trial.input(b, b_type), dtype=c_type))[0]
+
+
+def all_directions(trial, x_dims, w_dims, dtype):
+    """A padded convolution and its two gradients in float64, end to end."""
+    y_dims = (x_dims[0], w_dims[0], *x_dims[2:])
+    x, w, dy = (trial.input(10 * trial.rng.normal(size=dims), dtype) for dims in (x_dims, w_dims, y_dims))
+    results = trial.outputs(
+        trial.builder.conv(x, w, padding=1, dtype="float64"),
+        trial.builder.conv_backward_data(dy, w, x_dims, padding=1, dtype="float64"),
+        trial.builder.conv_backward_weights(x, dy, w_dims, padding=1, dtype="float64"),
+    )
+    return np.concatenate([result.ravel() for result in results])
 
 
 @both_executors
@@ -149,6 +165,73 @@ def test_an_image_whose_coordinates_outgrow_32_bits_is_convolved(kind):
 def test_results_have_the_same_bits_in_every_run(way):
     a, b = np.random.default_rng(0).normal(size=(2, 70, 200))
     assert matmul(Trial(way), a, b.T).tobytes() == matmul(Trial(way), a, b.T).tobytes()
+
+
+@on_host
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int8"])
+def test_the_hosts_bits_do_not_depend_on_its_vector_width(monkeypatch, way, dtype):
+    results = {}
+    for bits in (512, 256, 128):
+        monkeypatch.setattr(host, "MAX_VECTOR_BITS", bits)
+        results[bits] = all_directions(Trial(way, dense=True), (2, 29, 6, 19), (13, 29, 3, 3), dtype)
+    np.testing.assert_array_equal(results[256], results[512])
+    if dtype == "float64":  # Without fused multiply-adds, these products are rounded.
+        np.testing.assert_allclose(results[128], results[512], atol=1e-9)
+    else:
+        np.testing.assert_array_equal(results[128], results[512])
+
+
+@pytest.mark.parametrize(("x_dims", "w_dims"), [((3, 40, 21, 23), (70, 40, 3, 3)), ((2, 9, 90, 91), (9, 1, 3, 3))])
+def test_the_hosts_bits_do_not_depend_on_its_cores(monkeypatch, x_dims, w_dims):
+    cut, tiles, results = host_cuts.cut, {1: [], 3: [], 64: []}, []
+    for cores in tiles:
+
+        def cut_for_cores(chosen, _, cores=cores):
+            cuts = cut(chosen, cores)
+            tiles[cores].append((cuts.lanes, cuts.columns))
+            return cuts
+
+        monkeypatch.setattr(host_cuts, "cut", cut_for_cores)
+        results.append(all_directions(Trial("cpu", dense=True), x_dims, w_dims, "float64").tobytes())
+    assert tiles[1] != tiles[64]
+    assert len(set(results)) == 1
+
+
+@on_host
+@pytest.mark.parametrize("sizes", [(1100, 3, 1030), (330, 300, 340), (1, 20000, 2), (5000, 40, 3)])
+def test_the_host_multiplies_what_outgrows_its_tiles_and_launches(monkeypatch, way, sizes):
+    monkeypatch.setattr(host_cuts, "_LAUNCH_CYCLES", 10**5)
+    trial = Trial(way, dense=True)
+    a, b = trial.rng.normal(size=sizes[:2]), trial.rng.normal(size=sizes[1:])
+    np.testing.assert_allclose(matmul(trial, a, b), a @ b, atol=1e-10)
+
+
+def fenced(values, at_end):
+    """A copy that starts or ends at a page which cannot be touched."""
+    pages = -(-values.nbytes // mmap.PAGESIZE)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages + 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    inside = memory[mmap.PAGESIZE : -mmap.PAGESIZE]
+    copy = (inside[-values.nbytes :] if at_end else inside[: values.nbytes]).view(values.dtype)
+    copy[:] = values
+    return copy
+
+
+@on_host
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize(("taps", "channels", "filters"), [(3, 5, 11), (1, 5, 11), (1, 50, 3)])
+def test_the_host_touches_nothing_beside_its_tensors(way, at_end, taps, channels, filters):
+    builder = GraphBuilder()
+    x, w = builder.input((1, channels, 5, 7)), builder.input((filters, channels, taps, taps))
+    y = builder.output(builder.conv(x, w, padding=taps // 2))
+    builder.conv_backward_data(y, w, x.dims, padding=taps // 2)
+    builder.conv_backward_weights(x, y, w.dims, padding=taps // 2)
+    graph = builder.build()
+    buffers = {t.uid: fenced(np.ones(t.size, np.float32), at_end) for t in (*graph.inputs, *graph.outputs)}
+    create_executor(way).execute(graph, buffers)
+    assert buffers[y.uid].max() == channels * taps**2
 
 
 @both_executors

@@ -8,8 +8,6 @@ import time
 from typing import Any
 from unittest import mock
 
-import numpy as np
-
 import pyhip
 from pyhip.graph.contraction import host
 from pyhip.runtime.device import host_device
@@ -91,6 +89,9 @@ def resnet(table: Table, torch: Any, batch: int) -> None:
             report(table, "  beside a threaded scalar loop", results, 10, "naive")
         results = [convolution(HostTrial(torch, "float16", True), layer, batch, direction) for layer in RESNET_50]
         report(table, "  in float16, channels last", results, 1)
+        with mock.patch.object(host, "MAX_VECTOR_BITS", 256):
+            results = [convolution(HostTrial(torch), layer, batch, direction) for layer in RESNET_50]
+        report(table, "  with only AVX2 on our side", results, None)
         report(table, "  at batch 1", [convolution(HostTrial(torch), layer, 1, direction) for layer in RESNET_50], 1)
 
 

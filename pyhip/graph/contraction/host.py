@@ -15,18 +15,20 @@ MAX_VECTOR_BITS = 512  # Tests and benchmarks lower this, to run the code that o
 
 
 def contract(plan: Plan, problem: Contraction) -> None:
+    kernel = builtin_kernel(plan.device, "contract_host", "contract_host")
     chosen = min(host_forms.arrangements(problem), key=lambda arrangement: arrangement.cycles)
     cuts = host_cuts.cut(chosen, plan.device.hardware.multi_processor_count)
     readings = b"".join(_reading(problem, *fields) for fields in zip(chosen.roles, chosen.along_depth, strict=True))
-    sizes = _adjacent_batches(problem, chosen.batch), cuts.tasks, cuts.lanes, cuts.columns, cuts.step_terms
-    end = struct.pack("2Q6I", *sizes, chosen.form, cuts.is_thin, MAX_VECTOR_BITS)
+    sizes = _adjacent_batches(problem, chosen.batch), cuts.lanes, cuts.columns, cuts.step_terms
+    end = struct.pack("Q6I", *sizes, chosen.form, cuts.is_thin, MAX_VECTOR_BITS)
     with through_partial_sums(plan, problem, cuts.splits) as (partial, stride):
         # The partial sums have the output's axes, in the same order.
         moved = dict(zip(inner_first(problem.kept, "out"), inner_first(partial.kept, "out"), strict=True))
         groups = chosen.batch, chosen.lanes, chosen.columns
         indices = b"".join(structs.index(partial, [moved[axis] for axis in axes]) for axes in groups)
         job = *structs.sums(partial, chosen.depth, cuts.split_depth, stride), indices + readings + end
-        plan.launch(builtin_kernel(plan.device, "contract_host", "contract_host"), cuts.blocks, 1, job)
+        for tasks in cuts.launches:
+            plan.launch(kernel, cuts.blocks, 1, job, tasks.start, tasks.stop)
 
 
 def _reading(problem: Contraction, role: Role, along_depth: bool) -> bytes:

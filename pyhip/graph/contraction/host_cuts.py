@@ -23,6 +23,7 @@ _FEW_COLUMNS, _FEW_STREAMS = 16, 16
 _WANTED_TASKS, _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 64, 512, 1 << 18
 _MIN_CYCLES_PER_CORE = 50_000  # Less is not worth waking one for.
 _BLOCKS_PER_CORE = 4
+_LAUNCH_CYCLES, _MAX_LAUNCHES = 1 << 30, 1 << 12  # Ctrl-C takes effect between launches.
 _LINE_COST = 8  # Packing an element takes as long as this many products.
 
 
@@ -32,9 +33,9 @@ class Cuts(NamedTuple):
     step_terms: int
     lanes: int  # Of a tile, like the columns.
     columns: int
-    tasks: int
-    blocks: int
     is_thin: bool
+    blocks: int
+    launches: list[range]  # The tasks of each.
 
 
 def cut(chosen: Arrangement, cores: int) -> Cuts:
@@ -49,7 +50,9 @@ def cut(chosen: Arrangement, cores: int) -> Cuts:
     tasks = batch * splits * ceil_div(lanes, down) * ceil_div(columns, across)
     blocks = min(tasks, cores * _BLOCKS_PER_CORE if cores > 1 else 1)
     is_thin = chosen.form != Form.OUTER or down * across <= _LINE_COST * (down + across)
-    return Cuts(splits, split_depth, step, down, across, tasks, blocks, is_thin)
+    launches = min(math.ceil(chosen.cycles / cores / _LAUNCH_CYCLES), tasks // blocks, _MAX_LAUNCHES)
+    shares = [range(tasks * number // launches, tasks * (number + 1) // launches) for number in range(launches)]
+    return Cuts(splits, split_depth, step, down, across, is_thin, blocks, shares)
 
 
 def wanted_splits(chosen: Arrangement) -> int:

@@ -115,7 +115,7 @@ class Source {
     const bool transposes = reading_.along_depth && panel.term_step != 1;
     // Slivers lie evenly in a panel by line, so rows may cross from one into the next.
     const i64 pitch = reading_.along_depth && !transposes ? panel.line_step : panel.term_step;
-    const int most_rows = transposes ? kWidth : 32;
+    const int most_rows = transposes ? kWidth : reading_.along_depth ? 32 : kMaxEntries;
     for (int row = block.rows.first; row < block.rows.end; row += most_rows) {
       const int rows = transposes ? kWidth : smaller(most_rows, block.rows.end - row);
       const Bounds row_bounds = is_all_readable ? Bounds{} : offsets(block.rows).bounds_of(row, rows);

@@ -97,9 +97,9 @@ class Products {
     if (totals_.are_started) for_each_sum([&](Reals& sum, int down, int across) { sum = read<Reals>(total(down, across)); });
     i64 term = 0;
     do {
-      for_each_sum([&](Reals& sum, int down, int across) {
-        sum = Unit::fma(read<Reals>(values + term * kSliver + down * kWidth), factor(term, down, across), sum);
-      });
+      Reals lanes[Vectors];
+      unrolled<Vectors>([&](int i) { lanes[i] = Unit::in_register(read<Reals>(values + term * kSliver + i * kWidth)); });
+      for_each_sum([&](Reals& sum, int down, int across) { sum = Unit::fma(lanes[down], factor(term, down, across), sum); });
     } while (++term < terms_);
     for_each_sum([&](Reals& sum, int down, int across) { write(total(down, across), sum); });
   }

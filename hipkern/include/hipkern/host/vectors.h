@@ -48,6 +48,7 @@ inline Vector<T, Width> from_lanes(Lane lane) {
 }
 
 // In each unit, `run(work)` makes `work` one function of its own, with that unit's instructions.
+// `in_register` keeps the compiler from loading a vector again for each use.
 // `where_bits_differ(values, a, b, mask)` keeps the lanes in which `a` and `b` differ in every bit of `mask`, and clears
 // the rest. That is the test of Image::contains.
 
@@ -62,6 +63,10 @@ struct Avx512 {
     work();
   }
   HIPKERN_AVX512 static Reals repeat(double value) { return _mm512_set1_pd(value); }
+  HIPKERN_AVX512 static Reals in_register(Reals values) {
+    asm("" : "+v"(values));
+    return values;
+  }
   HIPKERN_AVX512 static Reals fma(Reals a, Reals b, Reals c) { return _mm512_fmadd_pd(a, b, c); }
   HIPKERN_AVX512 static Reals widen(Vector<float, kWidth> values) { return _mm512_cvtps_pd(values); }
   HIPKERN_AVX512 static Reals widen_halves(Vector<u16, kWidth> codes) { return widen(_mm256_cvtph_ps(__m128i(codes))); }
@@ -85,6 +90,10 @@ struct Avx2 {
     work();
   }
   HIPKERN_AVX2 static Reals repeat(double value) { return _mm256_set1_pd(value); }
+  HIPKERN_AVX2 static Reals in_register(Reals values) {
+    asm("" : "+x"(values));
+    return values;
+  }
   HIPKERN_AVX2 static Reals fma(Reals a, Reals b, Reals c) { return _mm256_fmadd_pd(a, b, c); }
   HIPKERN_AVX2 static Reals widen(Vector<float, kWidth> values) { return _mm256_cvtps_pd(values); }
   HIPKERN_AVX2 static Reals widen_halves(Vector<u16, kWidth> codes) { return widen(_mm_cvtph_ps(__m128i{i64(codes)})); }
@@ -109,6 +118,10 @@ struct Sse2 {
     work();
   }
   static Reals repeat(double value) { return Reals{value, value}; }
+  static Reals in_register(Reals values) {
+    asm("" : "+x"(values));
+    return values;
+  }
   static Reals fma(Reals a, Reals b, Reals c) { return a * b + c; }
   static Reals widen(Vector<float, kWidth> values) { return Reals{values[0], values[1]}; }
   static Reals widen_halves(Vector<u16, kWidth> codes) { return Reals{decode_half(codes[0]), decode_half(codes[1])}; }
