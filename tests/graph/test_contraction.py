@@ -221,13 +221,13 @@ def fenced(values, at_end):
 
 @on_host
 @pytest.mark.parametrize("at_end", [False, True])
-@pytest.mark.parametrize(("taps", "channels", "filters"), [(3, 5, 11), (1, 5, 11), (1, 50, 3)])
-def test_the_host_touches_nothing_beside_its_tensors(way, at_end, taps, channels, filters):
-    builder = GraphBuilder()
+@pytest.mark.parametrize(("taps", "stride", "channels", "filters"), [(3, 1, 5, 11), (1, 2, 5, 13), (1, 1, 50, 3)])
+def test_the_host_touches_nothing_beside_its_tensors(way, at_end, taps, stride, channels, filters):
+    builder, settings = GraphBuilder(), {"padding": taps // 2, "stride": stride}
     x, w = builder.input((1, channels, 5, 7)), builder.input((filters, channels, taps, taps))
-    y = builder.output(builder.conv(x, w, padding=taps // 2))
-    builder.conv_backward_data(y, w, x.dims, padding=taps // 2)
-    builder.conv_backward_weights(x, y, w.dims, padding=taps // 2)
+    y = builder.output(builder.conv(x, w, **settings))
+    builder.conv_backward_data(y, w, x.dims, **settings)
+    builder.conv_backward_weights(x, y, w.dims, **settings)
     graph = builder.build()
     buffers = {t.uid: fenced(np.ones(t.size, np.float32), at_end) for t in (*graph.inputs, *graph.outputs)}
     create_executor(way).execute(graph, buffers)
