@@ -16,7 +16,7 @@ enum class Form : u32 { kOuter, kPaired, kInner };  // See Products.
 // If the form is paired, lanes are lines of both, and there is one column.
 struct HostJob {
   Sums sums;
-  Index batch, lanes, columns;
+  Index lanes, columns, batch;
   Reading first, second;
   u64 adjacent_batches;  // So many share cache lines, and take turns at each tile.
   u32 tile_lanes, tile_columns, step_terms;

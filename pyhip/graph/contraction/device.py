@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyhip.graph.contraction import direct, tiled
 from pyhip.graph.contraction.method import Method
 from pyhip.graph.contraction.partial_sums import through_partial_sums
-from pyhip.graph.contraction.problem import Contraction, Kind, count
+from pyhip.graph.contraction.problem import Contraction, Kind, count, inner_first
 from pyhip.graph.plan import Plan
 from pyhip.runtime.shapes import ceil_div
 
@@ -28,7 +28,7 @@ def contract(plan: Plan, problem: Contraction) -> None:
     elif method.blocks * splits > _MAX_BLOCKS or (widest is not None and 2 * outputs > _MAX_PARTIAL_SUMS):
         parts = problem.halves(max(problem.kept))
     elif widest is not None:
-        with through_partial_sums(plan, problem, 2) as (partial, stride):
+        with through_partial_sums(plan, problem, 2, inner_first(problem.kept, "out")) as (partial, stride):
             for number, half in enumerate(partial.halves(widest)):
                 _contract_part(plan, replace(half, out=half.out.shifted(number * stride)))
         return
@@ -77,5 +77,5 @@ def _launch(plan: Plan, problem: Contraction, method: Method, splits: int) -> No
     depth = problem.count(Kind.DEPTH)
     split_depth = _split_depth(depth, splits)
     splits = ceil_div(depth, split_depth)
-    with through_partial_sums(plan, problem, splits) as (partial, stride):
+    with through_partial_sums(plan, problem, splits, inner_first(problem.kept, "out")) as (partial, stride):
         plan.launch(method.kernel, method.blocks * splits, method.threads, method.job(partial, split_depth, stride))

@@ -21,11 +21,11 @@ def contract(plan: Plan, problem: Contraction) -> None:
     readings = b"".join(_reading(problem, *fields) for fields in zip(chosen.roles, chosen.along_depth, strict=True))
     sizes = _adjacent_batches(problem, chosen.batch), cuts.lanes, cuts.columns, cuts.step_terms
     end = struct.pack("Q6I", *sizes, chosen.form, cuts.is_thin, MAX_VECTOR_BITS)
-    with through_partial_sums(plan, problem, cuts.splits) as (partial, stride):
-        # The partial sums have the output's axes, in the same order.
-        moved = dict(zip(inner_first(problem.kept, "out"), inner_first(partial.kept, "out"), strict=True))
-        groups = chosen.batch, chosen.lanes, chosen.columns
-        indices = b"".join(structs.index(partial, [moved[axis] for axis in axes]) for axes in groups)
+    kept = [*chosen.lanes, *chosen.columns, *chosen.batch]
+    with through_partial_sums(plan, problem, cuts.splits, kept) as (partial, stride):
+        moved = iter(inner_first(partial.kept, "out") if cuts.splits > 1 else kept)
+        groups = chosen.lanes, chosen.columns, chosen.batch
+        indices = b"".join(structs.index(partial, [next(moved) for _ in axes]) for axes in groups)
         job = *structs.sums(partial, chosen.depth, cuts.split_depth, stride), indices + readings + end
         for tasks in cuts.launches:
             plan.launch(kernel, cuts.blocks, 1, job, tasks.start, tasks.stop)
