@@ -103,22 +103,25 @@ class Worker {
 
     const int terms = step.terms.count;
     const bool is_paired = job_.form == Form::kPaired, streams_first = lanes.end >= columns.end;
-    const auto panel = [&](bool is_streamed, bool by_line) {
-      double* const values = is_streamed ? space_.strip : space_.panel;
-      return by_line ? Panel<Unit>::by_line(values, terms) : Panel<Unit>::by_term(values, terms);
+    const auto panel_of = [&](const Source& source, const Stretch& lines, double* room, bool by_line) {
+      const auto panel = by_line ? Panel<Unit>::by_line(room, terms) : Panel<Unit>::by_term(room, terms);
+      if (job_.is_thin) return source.borrow_or_pack(lines, step, panel);
+      source.pack(lines, step, panel);
+      return panel;
     };
-    const auto first = panel(streams_first, job_.form == Form::kInner);
-    const auto second = panel(!streams_first, !is_paired && job_.second.along_depth);
-    if (!streams_first) first_.pack(lanes, step, first);
-    if (streams_first && !is_paired) second_.pack(columns, step, second);
+    const bool first_by_line = job_.form == Form::kInner, second_by_line = !is_paired && job_.second.along_depth;
+    Panel<Unit> first, second;
+    if (!streams_first) first = panel_of(first_, lanes, space_.panel, first_by_line);
+    if (streams_first && !is_paired) second = panel_of(second_, columns, space_.panel, second_by_line);
 
     const int grain = job_.form == Form::kInner ? Unit::kWidth : Panel<Unit>::kSliver;
     const int strip_lines = larger(kStripElements / pitch_for(terms) / grain, 1) * grain;
     const Stretch& streamed = streams_first ? lanes : columns;
     for (int line = 0; line < streamed.end; line += strip_lines) {
       const Stretch strip = streamed.part(line, strip_lines);
-      if (streams_first) first_.pack(strip, step, first);
-      if (!streams_first || is_paired) second_.pack(strip, step, second);
+      if (streams_first) first = panel_of(first_, strip, space_.strip, first_by_line);
+      if (!streams_first) second = panel_of(second_, strip, space_.strip, second_by_line);
+      if (is_paired) second = panel_of(second_, strip, space_.panel, second_by_line);
       const Totals part = streams_first ? totals.of_lanes(line, strip.end) : totals.of_columns(line, strip.end);
       const Products<Unit> products(first, second, terms, part);
       if (job_.form == Form::kOuter) {

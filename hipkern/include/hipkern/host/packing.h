@@ -49,6 +49,24 @@ class Source {
     }
   }
 
+  // Like `pack`, unless the operand already is such a panel, in whole vectors. Returns the panel to use.
+  template <class Unit>
+  Panel<Unit> borrow_or_pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel) const {
+    const Block block = block_of(lines, step);
+    const Offsets &inner = offsets(block.inner), &rows = offsets(block.rows);
+    const bool by_line = panel.term_step == 1;
+    const bool is_matrix = operand_.type.storage == Storage::kF64 && !image_.has_padding() && inner.is_one_run &&
+                           rows.is_evenly_spaced && bool(reading_.along_depth) == by_line;
+    const bool is_whole = inner.count % kMaxWidth == 0 && (!by_line || rows.count == 1 || rows.count % kMaxWidth == 0);
+    if (!is_matrix || !is_whole) {
+      pack(lines, step, panel);
+      return panel;
+    }
+    const auto values = reinterpret_cast<double*>(operand_.address + block.offset + offsets(lines).bytes[lines.first]);
+    const i64 pitch = rows.count > 1 ? rows.bytes[1] / i64(sizeof(double)) : 0, sliver = Panel<Unit>::kSliver;
+    return by_line ? Panel<Unit>{values, sliver * pitch, pitch, 1} : Panel<Unit>{values, sliver, 1, pitch};
+  }
+
   // Leaves the coming step's memory to `prefetcher`.
   void announce(const Stretch& lines, const Step& step, Prefetcher& prefetcher) const {
     const Block block = block_of(lines, step);

@@ -33,8 +33,8 @@ class Products {
   // Each line of the first panel with the same line of the second. Both are by term.
   void add_paired() const {
     for_each_sliver([&](int lane, auto vectors) {
-      add_register_tile<vectors, 1>(lane, 0, [factors = second_.at(lane)](i64 term, int vector, int) {
-        return read<Reals>(factors + term * kSliver + vector * kWidth);
+      add_register_tile<vectors, 1>(lane, 0, [&, factors = second_.at(lane)](i64 term, int vector, int) {
+        return read<Reals>(factors + term * second_.term_step + vector * kWidth);
       });
     });
   }
@@ -49,7 +49,7 @@ class Products {
   }
 
  private:
-  static constexpr int kStrands = 8;  // A dot product is this many interleaved sums.
+  static constexpr int kStrands = kMaxWidth;  // A dot product is this many interleaved sums.
 
   template <int Count>
   using Constant = std::integral_constant<int, Count>;
@@ -98,7 +98,7 @@ class Products {
     i64 term = 0;
     do {
       Reals lanes[Vectors];
-      unrolled<Vectors>([&](int i) { lanes[i] = Unit::in_register(read<Reals>(values + term * kSliver + i * kWidth)); });
+      unrolled<Vectors>([&](int i) { lanes[i] = Unit::in_register(read<Reals>(values + term * first_.term_step + i * kWidth)); });
       for_each_sum([&](Reals& sum, int down, int across) { sum = Unit::fma(lanes[down], factor(term, down, across), sum); });
     } while (++term < terms_);
     for_each_sum([&](Reals& sum, int down, int across) { write(total(down, across), sum); });

@@ -9,6 +9,8 @@
 
 namespace hipkern::host {
 
+constexpr int kMaxWidth = 8;  // Doubles in the widest vector.
+
 template <class T, int Width>
 struct VectorOf {
   typedef T Type __attribute__((vector_size(Width * sizeof(T))));
