@@ -55,8 +55,8 @@ class Source {
     const Block block = block_of(lines, step);
     const Offsets &inner = offsets(block.inner), &rows = offsets(block.rows);
     const bool by_line = panel.term_step == 1;
-    const bool is_matrix = operand_.type.storage == Storage::kF64 && !image_.has_padding() && inner.is_one_run &&
-                           rows.is_evenly_spaced && bool(reading_.along_depth) == by_line;
+    const bool is_matrix = operand_.type.storage == Storage::kF64 && !image_.has_padding() && inner.are_all_dense &&
+                           inner.is_evenly_spaced && rows.is_evenly_spaced && bool(reading_.along_depth) == by_line;
     const bool is_whole = inner.count % kMaxWidth == 0 && (!by_line || rows.count == 1 || rows.count % kMaxWidth == 0);
     if (!is_matrix || !is_whole) {
       pack(lines, step, panel);
@@ -109,31 +109,49 @@ class Source {
     Unit::run([&] {
       const Offsets& inner = offsets(block.inner);
       const bool is_all_readable = is_readable(block, inner.bounds, offsets(block.rows).bounds);
-      const bool keeps_runs = inner.is_one_run && reading_.along_depth && panel.term_step == 1;
-      if (keeps_runs && is_all_readable && !image_.has_padding()) return pack_runs<Code>(block, panel, decode);
-      pack_vectors<Code>(block, panel, decode, is_all_readable);
+      const bool is_by_line = reading_.along_depth && panel.term_step == 1;
+      with_padding<Unit, (Unit::kWidth > 2 && sizeof(Code) > 1)>([&](auto padded) {
+        if (is_by_line && inner.are_all_dense && is_all_readable) return pack_rows<Code>(block, panel, decode, padded);
+        pack_vectors<Code>(block, panel, decode, padded, is_all_readable);
+      });
     });
   }
 
-  template <class Code, class Unit, class Decode>
-  void pack_runs(const Block& block, const Panel<Unit>& panel, Decode decode) const {
+  // Calls `use(padded)`, where `padded(values, coordinates)` clears the lanes that are padding. Only the
+  // `Common` cases get a second copy of their loops, for when there is none.
+  template <class Unit, bool Common, class Use>
+  void with_padding(Use use) const {
+    using Words = typename Unit::Words;
+    if (Common && !image_.has_padding()) return use([](auto values, Words) { return values; });
+    use([sizes = Words{} + image_.sizes, top_bits = Words{} + image_.top_bits](auto values, Words coordinates) {
+      return Unit::where_bits_differ(values, coordinates, coordinates - sizes, top_bits);
+    });
+  }
+
+  template <class Code, class Unit, class Decode, class Padded>
+  void pack_rows(const Block& block, const Panel<Unit>& panel, Decode decode, Padded padded) const {
+    const i64 *const bytes = offsets(block.inner).bytes, *const moves = block.inner.table.coordinates;
     for (int row = block.rows.first; row < block.rows.end; ++row) {
-      const char* const codes = operand_.address + block.offset + offsets(block.rows).bytes[row];
+      const char* const start = operand_.address + block.offset + offsets(block.rows).bytes[row];
+      const i64 coordinates = block.coordinates + block.rows.table.coordinates[row];
       double* const values = target(block, panel, 0, row);
       for (i64 i = 0, end = block.inner.end, ahead = block.ahead; i < end; i += Unit::kWidth) {
-        write(values + i, decode(read_and_prefetch<Code, Unit::kWidth>(codes + i * sizeof(Code), ahead)));
+        const auto codes = read_and_prefetch<Code, Unit::kWidth>(start + bytes[i], ahead);
+        write(values + i, padded(decode(codes), read<typename Unit::Words>(moves + i) + coordinates));
       }
     }
   }
 
   // Several rows at a time share the choice of how to load a vector.
-  template <class Code, class Unit, class Decode>
-  void pack_vectors(const Block& block, const Panel<Unit>& panel, Decode decode, bool is_all_readable) const {
+  template <class Code, class Unit, class Decode, class Padded>
+  void pack_vectors(const Block& block, const Panel<Unit>& panel, Decode decode, Padded padded, bool is_all_readable) const {
     constexpr int kWidth = Unit::kWidth;
     const bool transposes = reading_.along_depth && panel.term_step != 1;
     // Slivers lie evenly in a panel by line, so rows may cross from one into the next.
     const i64 pitch = reading_.along_depth && !transposes ? panel.line_step : panel.term_step;
-    const int most_rows = transposes ? kWidth : reading_.along_depth ? 32 : kMaxEntries;
+    // Rows a whole number of KiB apart compete for a few sets of the cache, which cannot hold many for the next vector.
+    const bool rows_collide = offsets(block.rows).bytes[1] % 1024 == 0;
+    const int most_rows = transposes ? kWidth : rows_collide ? 16 : reading_.along_depth ? 32 : kMaxEntries;
     for (int row = block.rows.first; row < block.rows.end; row += most_rows) {
       const int rows = transposes ? kWidth : smaller(most_rows, block.rows.end - row);
       const Bounds row_bounds = is_all_readable ? Bounds{} : offsets(block.rows).bounds_of(row, rows);
@@ -143,7 +161,10 @@ class Source {
           continue;
         }
         double* const values = target(block, panel, first, row);
-        with_loader<Code, Unit>(block, first, row, decode, [&](auto load) {
+        const auto coordinates = read<typename Unit::Words>(block.inner.table.coordinates + first) + block.coordinates;
+        const i64* const moves = block.rows.table.coordinates + row;
+        with_codes<Code, kWidth>(block, first, row, [&](auto codes) {
+          const auto load = [&](int i) { return padded(decode(codes(i)), coordinates + moves[i]); };
           if (transposes) {
             typename Unit::Reals square[kWidth];
             unrolled<kWidth>([&](int i) { square[i] = load(i); });
@@ -157,27 +178,18 @@ class Source {
     }
   }
 
-  // Calls `use(load)`, where `load(i)` gives the vector from inner entry `first` on, in row `row + i`.
-  template <class Code, class Unit, class Decode, class Use>
-  void with_loader(const Block& block, int first, int row, Decode decode, Use use) const {
-    constexpr int kWidth = Unit::kWidth;
-    using Words = typename Unit::Words;
-    const auto use_codes = [&](auto codes) {
-      if (!image_.has_padding()) return use([=](int i) { return decode(codes(i)); });
-      const Words own = read<Words>(block.inner.table.coordinates + first) + block.coordinates;
-      const Words past = own - image_.sizes, top_bits = Words{} + image_.top_bits;
-      const i64* const moves = block.rows.table.coordinates + row;
-      use([=](int i) { return Unit::where_bits_differ(decode(codes(i)), own + moves[i], past + moves[i], top_bits); });
-    };
+  // Calls `use(codes)`, where `codes(i)` reads the vector from inner entry `first` on, in row `row + i`.
+  template <class Code, int Width, class Use>
+  void with_codes(const Block& block, int first, int row, Use use) const {
     const i64 *const lanes = offsets(block.inner).bytes + first, *const rows = offsets(block.rows).bytes + row;
     const char* const corner = operand_.address + block.offset;
     if (offsets(block.inner).is_dense[first]) {
-      return use_codes([rows, start = corner + lanes[0], ahead = block.ahead](int i) {
-        return read_and_prefetch<Code, kWidth>(start + rows[i], ahead);
+      return use([rows, start = corner + lanes[0], ahead = block.ahead](int i) {
+        return read_and_prefetch<Code, Width>(start + rows[i], ahead);
       });
     }
-    use_codes([=](int i) {
-      return from_lanes<Code, kWidth>([&](int lane) { return read<Code>(corner + rows[i] + lanes[lane]); });
+    use([=](int i) {
+      return from_lanes<Code, Width>([&](int lane) { return read<Code>(corner + rows[i] + lanes[lane]); });
     });
   }
 

@@ -16,7 +16,7 @@ struct Offsets {
   alignas(64) i64 bytes[kMaxEntries];
   int count;
   Bounds bounds;
-  bool is_evenly_spaced, is_one_run;
+  bool is_evenly_spaced, are_all_dense;
   bool is_dense[kMaxEntries];  // Whether a vector has no gaps, by its first entry.
 
   Bounds bounds_of(int first, int entries) const {
@@ -35,13 +35,14 @@ struct Offsets {
     i64 unevenness = 0;
     for (int i = 2; i < entries; ++i) unevenness |= bytes[i] - bytes[i - 1] - bytes[1];
     is_evenly_spaced = !unevenness;
-    is_one_run = is_evenly_spaced && (entries == 1 || bytes[1] == size);
     for (; entries % Width; ++entries) bytes[entries] = bytes[entries - 1] + size;
     bounds = bounds_of(0, entries);
+    are_all_dense = true;
     for (int first = 0; first < entries; first += Width) {
       i64 gaps = 0;
       for (int i = 1; i < Width; ++i) gaps |= bytes[first + i] - bytes[first + i - 1] - size;
       is_dense[first] = !gaps;
+      are_all_dense &= !gaps;
     }
   }
 };
