@@ -21,7 +21,8 @@ struct HostJob {
   u64 adjacent_batches;  // So many share cache lines, and take turns at each tile.
   u32 tile_lanes, tile_columns, step_terms;
   Form form;
-  u32 is_thin;  // Whether multiplying is too short for the next step's memory to arrive meanwhile.
+  // A thin tile multiplies too briefly to hide a Prefetcher, or to repay the copy of a float64 matrix.
+  u32 is_thin;
   u32 max_vector_bits;
 };
 
@@ -98,7 +99,7 @@ class Worker {
       if (is_last) prefetcher.add({sums_.out.address + step.corner.out, &lanes.table.out, &columns.table.out});
       first_.announce(lanes, step, prefetcher);
       second_.announce(columns, step, prefetcher);
-      step.coming = step.corner;
+      step.coming = step.corner;  // Packing has nothing left to prefetch.
     }
 
     const int terms = step.terms.count;

@@ -109,10 +109,12 @@ def untuned_layers(table: Table, torch: Any, batch: int) -> None:
 def matmul(trial: Trial, batch: int, rows: int, depth: int, columns: int, transposed: str) -> Result:
     def matrices(name: str, down: int, across: int) -> Any:
         strides = (1, down) if name in transposed else (across, 1)
+        if batch == 1:
+            return trial.builder.input((down, across), strides=strides)
         return trial.builder.input((batch, down, across), strides=(down * across, *strides))
 
     trial.builder.matmul(matrices("a", rows, depth), matrices("b", depth, columns))
-    return trial.race(2 * batch * rows * depth * columns, lambda a, b: [a @ b if batch > 1 else (a[0] @ b[0])[None]])
+    return trial.race(2 * batch * rows * depth * columns, lambda a, b: [a @ b])
 
 
 def matmuls(table: Table, torch: Any) -> None:

@@ -21,10 +21,11 @@ def contract(plan: Plan, problem: Contraction) -> None:
     readings = b"".join(_reading(problem, *fields) for fields in zip(chosen.roles, chosen.along_depth, strict=True))
     sizes = _adjacent_batches(problem, chosen.batch), cuts.lanes, cuts.columns, cuts.step_terms
     end = struct.pack("Q6I", *sizes, chosen.form, cuts.is_thin, MAX_VECTOR_BITS)
-    kept = [*chosen.lanes, *chosen.columns, *chosen.batch]
+    groups = chosen.lanes, chosen.columns, chosen.batch
+    kept = [axis for axes in groups for axis in axes]
     with through_partial_sums(plan, problem, cuts.splits, kept) as (partial, stride):
+        # Partial sums give the same axes other strides, which grow in the order of `kept`.
         moved = iter(inner_first(partial.kept, "out") if cuts.splits > 1 else kept)
-        groups = chosen.lanes, chosen.columns, chosen.batch
         indices = b"".join(structs.index(partial, [next(moved) for _ in axes]) for axes in groups)
         job = *structs.sums(partial, chosen.depth, cuts.split_depth, stride), indices + readings + end
         for tasks in cuts.launches:
@@ -41,7 +42,7 @@ def _reading(problem: Contraction, role: Role, along_depth: bool) -> bytes:
 
 def _adjacent_batches(problem: Contraction, batch: list[Axis]) -> int:
     """The groups of a convolution share cache lines if its channels come last."""
-    if not batch:
-        return 1
-    step, longest = abs(batch[0].left), max(abs(axis.left) for axis in problem.axes if axis not in batch[1:])
-    return batch[0].extent if step < longest and step * problem.left.itemsize <= host_forms.CACHE_LINE_BYTES else 1
+    inner = batch[0] if batch else Axis(1)
+    is_interleaved = any(abs(axis.left) > abs(inner.left) for axis in problem.axes if axis not in batch)
+    is_near = abs(inner.left) * problem.left.itemsize <= host_forms.CACHE_LINE_BYTES
+    return inner.extent if is_interleaved and is_near else 1

@@ -18,10 +18,10 @@ from pyhip.runtime.shapes import ceil_div, round_up
 
 # As in the kernel: the entries of a table, the elements of a panel and of the totals, and the lines of a sliver.
 _MAX_ENTRIES, _MAX_PANEL, _MAX_TOTALS, _SLIVER = 1024, 3 << 14, 5 << 14, 24
-_MAX_PITCH_EXCESS = 15
+_MAX_PITCH_EXCESS = 15  # What `pitch_for` adds.
 _FEW_COLUMNS, _FEW_STREAMS = 16, 16
 _WANTED_TASKS, _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 64, 512, 1 << 18
-_MIN_CYCLES_PER_CORE = 50_000  # Less is not worth waking one for.
+_MIN_CYCLES_PER_CORE = 100_000  # Less is not worth waking one for.
 _BLOCKS_PER_CORE = 4
 _LAUNCH_CYCLES, _MAX_LAUNCHES = 1 << 30, 1 << 12  # Ctrl-C takes effect between launches.
 _LINE_COST = 8  # Packing an element takes as long as this many products.

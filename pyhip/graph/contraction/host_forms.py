@@ -14,9 +14,9 @@ TYPICAL_SIDE = 192  # Of a tile.
 CACHE_LINE_BYTES = 64
 # In cycles, for one vector.
 _DENSE, _SCATTERED, _TRANSPOSING, _CACHE_MISS = 2, 8, 3, 4
-_MULTIPLYING = 0.5
-# In cycles: starting a task, and adding up the strands of a dot product.
-_TASK, _DOT = 300, 20
+_MULTIPLYING, _MULTIPLYING_IN_DOT = 0.5, 0.6
+# In cycles: starting a task, and adding up the strands of a vector of dot products.
+_TASK, _STRANDS = 300, 20
 
 
 class Form(IntEnum):
@@ -31,7 +31,7 @@ STEP_TERMS = {Form.OUTER: 144, Form.PAIRED: 16, Form.INNER: 256}  # At most. A s
 
 
 class Arrangement(NamedTuple):
-    """`hipkern::HostJob` explains the fields. Each list of axes starts with the innermost."""
+    """The kernel's `HostJob` explains the fields. Each list of axes starts with the innermost."""
 
     form: Form
     roles: tuple[Role, Role]
@@ -40,7 +40,7 @@ class Arrangement(NamedTuple):
     columns: list[Axis]
     depth: list[Axis]
     along_depth: tuple[bool, bool]
-    cycles: float
+    cycles: float  # Of one core, for the whole problem.
 
 
 def arrangements(problem: Contraction) -> Iterator[Arrangement]:
@@ -75,6 +75,7 @@ def _arrange(
     tiles_down, tiles_across = (ceil_div(count(axes), TYPICAL_SIDE) for axes in (lanes, columns))
 
     def packing(role: Role, lines: list[Axis], needs_lanes: bool) -> tuple[float, bool]:
+        """The cycles of the cheaper way, and whether that is along the depth."""
         vectors = ceil_div(terms, WIDTH) * (round_up(count(lines), WIDTH) if needs_lanes else count(lines))
         by_depth = vectors * (_vector_cycles(problem, role, depth) + _TRANSPOSING * needs_lanes), True
         by_lines = terms * ceil_div(count(lines), WIDTH) * _vector_cycles(problem, role, lines), False
@@ -83,9 +84,8 @@ def _arrange(
     first, first_along_depth = packing(roles[0], lanes, form != Form.INNER)
     second, second_along_depth = packing(roles[1], lanes if form == Form.PAIRED else columns, form == Form.PAIRED)
     if form == Form.INNER:
-        multiplying = (
-            lane_vectors * count(columns) * (round_up(terms, WIDTH) * 0.6 + _DOT * ceil_div(terms, STEP_TERMS[form]))
-        )
+        dots = round_up(terms, WIDTH) * _MULTIPLYING_IN_DOT + _STRANDS * ceil_div(terms, STEP_TERMS[form])
+        multiplying = lane_vectors * count(columns) * dots
     else:
         # A multiply-add waits 4 cycles for the one before it.
         multiplying = terms * max(lane_vectors * count(columns) * _MULTIPLYING, 4 * ceil_div(lane_vectors, 3))

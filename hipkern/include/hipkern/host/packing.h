@@ -32,7 +32,7 @@ class Source {
     for (int code = 0; code < 256; ++code) byte_values_[code] = decoded(code);
   }
 
-  // The first of `lines` becomes line 0 of the panel. Whatever is read, its like in the coming step is prefetched.
+  // The first of `lines` becomes line 0 of the panel. Each dense vector prefetches its like in the coming step.
   template <class Unit>
   void pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel) const {
     const Block block = block_of(lines, step);
@@ -128,6 +128,7 @@ class Source {
     });
   }
 
+  // For a panel by line, if all vectors are dense and readable.
   template <class Code, class Unit, class Decode, class Padded>
   void pack_rows(const Block& block, const Panel<Unit>& panel, Decode decode, Padded padded) const {
     const i64 *const bytes = offsets(block.inner).bytes, *const moves = block.inner.table.coordinates;
@@ -142,12 +143,12 @@ class Source {
     }
   }
 
-  // Several rows at a time share the choice of how to load a vector.
+  // For any block. Several rows at a time share the choice of how to load a vector.
   template <class Code, class Unit, class Decode, class Padded>
-  void pack_vectors(const Block& block, const Panel<Unit>& panel, Decode decode, Padded padded, bool is_all_readable) const {
+  void pack_vectors(const Block& block, const Panel<Unit>& panel, Decode decode, Padded padded,
+                    bool is_all_readable) const {
     constexpr int kWidth = Unit::kWidth;
     const bool transposes = reading_.along_depth && panel.term_step != 1;
-    // Slivers lie evenly in a panel by line, so rows may cross from one into the next.
     const i64 pitch = reading_.along_depth && !transposes ? panel.line_step : panel.term_step;
     // Rows a whole number of KiB apart compete for a few sets of the cache, which cannot hold many for the next vector.
     const bool rows_collide = offsets(block.rows).bytes[1] % 1024 == 0;

@@ -36,7 +36,8 @@ class Prefetcher {
     const char* const row = corner + rows->bytes[row_];
     if (++row_ == rows->count) row_ = 0, --count_;
 
-    const u64 first = u64(row + inner->bounds.lowest) / kLineBytes, last = u64(row + inner->bounds.highest) / kLineBytes;
+    const u64 first = u64(row + inner->bounds.lowest) / kLineBytes;
+    const u64 last = u64(row + inner->bounds.highest) / kLineBytes;
     if ((last - first) * kEntriesPerLine > 2u * inner->count) {  // Most lines in between would not be needed.
       for (int i = 0; i < inner->count; i += kEntriesPerLine) fetch_to_second_level(row + inner->bytes[i]);
       return;

@@ -94,12 +94,18 @@ class Products {
       unrolled<Columns * Vectors>([&](int i) { visit(sums[i / Vectors][i % Vectors], i % Vectors, i / Vectors); });
     };
     for_each_sum([](Reals& sum, int, int) { sum = Reals{}; });
-    if (totals_.are_started) for_each_sum([&](Reals& sum, int down, int across) { sum = read<Reals>(total(down, across)); });
+    if (totals_.are_started) {
+      for_each_sum([&](Reals& sum, int down, int across) { sum = read<Reals>(total(down, across)); });
+    }
     i64 term = 0;
     do {
       Reals lanes[Vectors];
-      unrolled<Vectors>([&](int i) { lanes[i] = Unit::in_register(read<Reals>(values + term * first_.term_step + i * kWidth)); });
-      for_each_sum([&](Reals& sum, int down, int across) { sum = Unit::fma(lanes[down], factor(term, down, across), sum); });
+      unrolled<Vectors>([&](int down) {
+        lanes[down] = Unit::in_register(read<Reals>(values + term * first_.term_step + down * kWidth));
+      });
+      for_each_sum([&](Reals& sum, int down, int across) {
+        sum = Unit::fma(lanes[down], factor(term, down, across), sum);
+      });
     } while (++term < terms_);
     for_each_sum([&](Reals& sum, int down, int across) { write(total(down, across), sum); });
   }

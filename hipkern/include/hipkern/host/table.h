@@ -16,8 +16,8 @@ struct Offsets {
   alignas(64) i64 bytes[kMaxEntries];
   int count;
   Bounds bounds;
-  bool is_evenly_spaced, are_all_dense;
-  bool is_dense[kMaxEntries];  // Whether a vector has no gaps, by its first entry.
+  bool is_evenly_spaced;
+  bool is_dense[kMaxEntries], are_all_dense;  // Whether a vector has no gaps, by its first entry.
 
   Bounds bounds_of(int first, int entries) const {
     i64 lowest = bytes[first], highest = lowest;

@@ -51,8 +51,8 @@ inline Vector<T, Width> from_lanes(Lane lane) {
 
 // In each unit, `run(work)` makes `work` one function of its own, with that unit's instructions.
 // `in_register` keeps the compiler from loading a vector again for each use.
-// `where_bits_differ(values, a, b, mask)` keeps the lanes in which `a` and `b` differ in every bit of `mask`, and clears
-// the rest. That is the test of Image::contains.
+// `where_bits_differ(values, a, b, mask)` keeps the lanes in which `a` and `b` differ in every bit of `mask`, and
+// clears the rest. That is the test of Image::contains.
 
 #define HIPKERN_AVX512 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c,prefer-vector-width=512")))
 struct Avx512 {
