@@ -32,7 +32,7 @@ class Source {
     for (int code = 0; code < 256; ++code) byte_values_[code] = decoded(code);
   }
 
-  // The first of `lines` becomes line 0 of the panel. Each dense vector prefetches its like in the coming step.
+  // The first of `lines` becomes line 0 of the panel. Each vector prefetches its like in the coming step.
   template <class Unit>
   void pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel) const {
     const Block block = block_of(lines, step);
@@ -189,8 +189,10 @@ class Source {
         return read_and_prefetch<Code, Width>(start + rows[i], ahead);
       });
     }
-    use([=](int i) {
-      return from_lanes<Code, Width>([&](int lane) { return read<Code>(corner + rows[i] + lanes[lane]); });
+    use([=, ahead = lanes[0] + block.ahead](int i) {
+      const char* const start = corner + rows[i];
+      fetch_to_second_level(start + ahead);
+      return from_lanes<Code, Width>([&](int lane) { return *reinterpret_cast<const Code*>(start + lanes[lane]); });
     });
   }
 

@@ -24,7 +24,7 @@ class Products {
         for_each_sliver([&](int lane, auto vectors) {
           prefetcher.advance(vectors * kWidth * columns);
           // In a function of its own, the loop has all registers to itself.
-          Unit::run([=] { add_outer_tile<vectors, columns>(lane, column); });
+          Unit::run([&] { add_outer_tile<vectors, columns>(lane, column); });
         });
       });
     }
