@@ -181,7 +181,7 @@ def test_the_hosts_bits_do_not_depend_on_its_vector_width(monkeypatch, way, dtyp
         np.testing.assert_array_equal(results[128], results[512])
 
 
-@pytest.mark.parametrize(("x_dims", "w_dims"), [((3, 40, 21, 23), (70, 40, 3, 3)), ((2, 9, 90, 91), (9, 1, 3, 3))])
+@pytest.mark.parametrize(("x_dims", "w_dims"), [((3, 40, 21, 23), (70, 40, 3, 3)), ((2, 40, 60, 61), (3, 40, 3, 3))])
 def test_the_hosts_bits_do_not_depend_on_its_cores(monkeypatch, x_dims, w_dims):
     cut, tiles, results = host_cuts.cut, {1: [], 3: [], 64: []}, []
     for cores in tiles:
