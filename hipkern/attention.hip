@@ -20,6 +20,9 @@ struct Box {
   u32 ends_at_bottom_right, lanes;
 };
 
+constexpr int kRun = kOnCpu ? 128 : 4;  // Keys whose loads are under way together.
+constexpr int kSlots = kOnCpu ? kRun : 1;  // A CPU vectorises a fold only if it has many totals.
+
 // One thread's part of a row. Past the last row, it has no keys.
 class Row {
  public:
@@ -48,7 +51,7 @@ class Row {
     return {tensor.operand.address + offset, tensor.operand.type};
   }
 
-  // Calls `visit(key, score)`. `products` are those of the row's query with each key.
+  // Calls `visit(key, score, slot)`, where `slot` is below kSlots. `products` are those of the row's query with each key.
   template <class Visit>
   HIPKERN_DEVICE void for_each_score(const double* products, Visit visit) const {
     const double scale = load_one<double>(box_.scale.operand, 0);
@@ -62,14 +65,26 @@ class Row {
       for_each<kRun>(kOnCpu ? count : kRun, [&](int i) {
         const i64 key = first + i * lanes;
         const bool is_visible = key >= first_visible_ && key < end_visible_;
-        if (i < count) visit(key, is_visible ? hipkern::fma(scale, scores[i], biases[i]) : -infinity());
+        const double score = is_visible ? hipkern::fma(scale, scores[i], biases[i]) : -infinity();
+        if (i < count) visit(key, score, kOnCpu ? i : 0);
       });
     }
   }
 
- private:
-  static constexpr int kRun = kOnCpu ? 128 : 4;  // Keys whose loads are under way together.
+  // Folds `term(key, score)` over the whole row. All threads of the block must call it together.
+  template <class Combine, class Term>
+  HIPKERN_DEVICE double fold(const double* products, double neutral, Combine combine, Term term) const {
+    double totals[kSlots];
+    for (double& total : totals) total = neutral;
+    for_each_score(products, [&](i64 key, double score, int slot) {
+      totals[slot] = combine(totals[slot], term(key, score));
+    });
+    fold_halves(totals, kSlots, combine);
+    fold_lanes(totals[0], box_.lanes, 1, [&](double& into, double other) { into = combine(into, other); });
+    return totals[0];
+  }
 
+ private:
   const Box& box_;
   const i64 first_own_;
   i64 first_visible_, end_visible_;
@@ -94,11 +109,10 @@ HIPKERN_DEVICE void for_each_row(const Box& parameter, Visit visit) {
 HIPKERN_KERNEL(attention_weights, kStreamThreads, Box parameter, double* products, double* divisors) {
   for_each_row(parameter, [&](const Box& box, const Row& row) {
     double* const values = products + row.start();
-    double top = -infinity(), sum = 0;
-    row.for_each_score(values, [&](i64, double score) { top = larger(top, score); });
-    fold_lanes(top, box.lanes, 1, [](double& into, double other) { into = larger(into, other); });
-    row.for_each_score(values, [&](i64 key, double score) { sum += values[key] = weight(score, top); });
-    fold_lanes(sum, box.lanes, 1, [](double& into, double other) { into += other; });
+    const auto most = [](double a, double b) { return larger(a, b); };
+    const double top = row.fold(values, -infinity(), most, [](i64, double score) { return score; });
+    const auto add = [](double a, double b) { return a + b; };
+    const double sum = row.fold(values, 0, add, [&](i64 key, double score) { return values[key] = weight(score, top); });
     if (!row.is_first_lane()) return;
     divisors[row.number] = sum == 0 ? 1 : sum;
     if (box.stats.operand.address) store_one(row.of(box.stats), 0, top + hipkern::log(sum));
@@ -112,7 +126,7 @@ HIPKERN_KERNEL(attention_gradients, kStreamThreads, Box parameter, double* produ
   for_each_row(parameter, [&](const Box& box, const Row& row) {
     const double log_sum = load_one<double>(row.of(box.stats), 0), mean = means[row.number];
     double *const values = products + row.start(), *const slopes = gradients + row.start();
-    row.for_each_score(values, [&](i64 key, double score) {
+    row.for_each_score(values, [&](i64 key, double score, int) {
       const double gradient = slopes[key], probability = weight(score, log_sum);
       values[key] = probability;
       slopes[key] = probability == 0 ? 0 : probability * (gradient - mean);

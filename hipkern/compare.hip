@@ -115,9 +115,8 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
   for_each_run(walk, [&](const i64* offsets, int count) {
     const char *const one = actual + offsets[0], *const other = expected + offsets[1];
-    if (settings.usually_equal && have_equal_bits<Kind, kLength>(settings.actual.bytes(), one, other, walk.stride, count)) {
-      return;
-    }
+    const u32 bytes = settings.actual.bytes();
+    if (settings.usually_equal && have_equal_bits<Kind, kLength>(bytes, one, other, walk.stride, count)) return;
     double errors[kLength], sizes[kLength];
     measure<Kind>(settings, one, walk.stride[0], other, walk.stride[1], count, errors, sizes);
     const auto mismatched = [&](int i) {

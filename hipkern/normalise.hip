@@ -56,9 +56,8 @@ HIPKERN_DEVICE double add_up(int count, Term term) {
       for (int i = 0; i < kTotals; ++i) totals[i] += term(done + i);
     }
     for (; done < count; ++done) sum += term(done);
-    for (int i = 0; i < kTotals / 2; ++i) totals[i] += totals[i + kTotals / 2];
-    for (int i = 0; i < kTotals / 4; ++i) totals[i] += totals[i + kTotals / 4];
-    sum += (totals[0] + totals[2]) + (totals[1] + totals[3]);
+    fold_halves(totals, kTotals, [](double a, double b) { return a + b; });
+    sum += totals[0];
   } else {
     for_each<kRun>(kRun, [&](int i) { sum += i < count ? term(i) : 0; });
   }
@@ -103,7 +102,9 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
   }
   if (is_backward) {
     const Pair means = group.gradient_means;
-    each([&](int i) { last[i] = input_gradient(product[i], x_hat(last[i]), group.inverse, means.first, means.second); });
+    each([&](int i) {
+      last[i] = input_gradient(product[i], x_hat(last[i]), group.inverse, means.first, means.second);
+    });
   } else {
     each([&](int i) { last[i] += product[i]; });
   }
@@ -180,8 +181,9 @@ HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, W
       double x[kRun], dy[kRun];
       const auto fetch = [&](int k, double (&values)[kRun]) {
         const Place place = place_of(job, members, start, run, k);
-        const bool is_dense = u64(place.stride) <= sizeof(double), has_next = groups.rank == 1 && number + job.lanes < groups.runs;
-        if (is_dense && has_next) prefetch(place.address + groups.axes[0].step[k] * job.lanes, count * place.stride);
+        if (u64(place.stride) <= sizeof(double) && groups.rank == 1 && number + job.lanes < groups.runs) {
+          prefetch(place.address + groups.axes[0].step[k] * job.lanes, count * place.stride);
+        }
         read(place, count, values);
       };
       fetch(kX, x);

@@ -57,16 +57,6 @@ HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], T (&terms)[Length], i
   });
 }
 
-// Folds the first `count` totals into the first. `count` is a power of two.
-template <class T, int Length>
-HIPKERN_DEVICE void fold_run(Fold fold, T (&totals)[Length], int count) {
-  with_fold<T>(fold, [&](auto combine) {
-    for (int half = count / 2; half; half /= 2) {
-      for (int i = 0; i < half; ++i) totals[i] = combine(totals[i], totals[i + half]);
-    }
-  });
-}
-
 // Folds one lane's part of one split into `totals`. `start` is where the kept run lies, and it has `results` results.
 template <bool Across, class T, int Inputs, int Count>
 HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduction& job,
@@ -90,7 +80,9 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
     fold_in(job.fold, totals, values[0], count);
   };
   sweep_runs(reduced, start, share * split + lane, end, job.lanes, add_run);
-  if constexpr (!Across && Count > 1) fold_run(job.fold, totals, used);
+  if constexpr (!Across && Count > 1) {
+    with_fold<T>(job.fold, [&](auto combine) { fold_halves(totals, used, combine); });
+  }
 }
 
 template <bool Across, class T, int Inputs>

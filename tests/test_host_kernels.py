@@ -10,7 +10,9 @@ WIDEST = "with_avx512"
 
 
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs objdump")
-@pytest.mark.parametrize("name", ["attention", "compare", "copy", "hash", "map", "normalise", "reduce", "window"])
+@pytest.mark.parametrize(
+    "name", ["attention", "compare", "contract_integers", "copy", "hash", "map", "normalise", "reduce", "window"]
+)
 def test_the_build_for_wide_vectors_calls_no_code_that_was_built_without_them(name):
     listing = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", NATIVE / "cpu" / f"{name}.co"], text=True)
     functions = [text for text in listing.split("\n\n") if WIDEST in text.partition("\n")[0]]

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
@@ -31,6 +32,10 @@ class Workers {
   void wait() { const std::lock_guard turn(launching_); }
 
  private:
+  // The fields of `state_`: whether helpers may still join the launch, how many are in it, and its number.
+  static constexpr unsigned long long kOpen = 1, kOneHelper = 2, kNextLaunch = 1 << 20;
+  static constexpr std::chrono::microseconds kWakeful{100};
+
   std::string run_grid(const Launch& launch) {
     const BusyPeriod busy;
     const Index grid = launch.grid_size;
@@ -41,17 +46,31 @@ class Workers {
     batch_ = std::max(1ull, block_count_ / (worker_count() * 32));
     next_block_ = 0;
     failure_.clear();
-    {
-      const std::lock_guard lock(mutex_);
-      launch_ = &launch;
-      ++generation_;
-    }
-    work_posted_.notify_all();
+    launch_ = &launch;
+    state_ += kNextLaunch + kOpen;
+    wake(work_posted_, block_count_ - 1);
     take_blocks(*own_runner_, launch);
-    std::unique_lock lock(mutex_);
-    launch_ = nullptr;
-    helpers_done_.wait(lock, [&] { return busy_helpers_ == 0; });
+    state_ -= kOpen;
+    wait_until(helpers_done_, [&] { return state_ % kNextLaunch == 0; });
     return failure_;
+  }
+
+  // Launches often come in a row, and waking a thread takes longer than many of them.
+  template <class Ready>
+  void wait_until(std::condition_variable& change, Ready ready) {
+    for (const auto end = std::chrono::steady_clock::now() + kWakeful; std::chrono::steady_clock::now() < end;) {
+      if (ready()) return;
+      std::this_thread::yield();
+    }
+    std::unique_lock lock(mutex_);
+    change.wait(lock, ready);
+  }
+
+  void wake(std::condition_variable& change, unsigned long long threads) {
+    // A thread that has not seen the change holds the lock until it sleeps.
+    mutex_.lock(), mutex_.unlock();
+    if (threads >= helpers_) return change.notify_all();
+    while (threads--) change.notify_one();
   }
 
   void take_blocks(BlockRunner& runner, const Launch& launch) {
@@ -67,16 +86,15 @@ class Workers {
   void help() {
     block_program_signals();
     BlockRunner& runner = *new_block_runner();
-    std::unique_lock lock(mutex_);
     for (unsigned long long seen = 0;;) {
-      work_posted_.wait(lock, [&] { return launch_ && generation_ != seen; });
-      seen = generation_;
-      const Launch& launch = *launch_;
-      ++busy_helpers_;
-      lock.unlock();
-      take_blocks(runner, launch);
-      lock.lock();
-      if (--busy_helpers_ == 0) helpers_done_.notify_one();
+      wait_until(work_posted_, [&] { return state_ / kNextLaunch != seen; });
+      unsigned long long state = state_;
+      while (state & kOpen && !state_.compare_exchange_weak(state, state + kOneHelper)) {
+      }
+      seen = state / kNextLaunch;
+      if (!(state & kOpen)) continue;
+      take_blocks(runner, *launch_);
+      if ((state_ -= kOneHelper) % kNextLaunch == 0) wake(helpers_done_, 1);
     }
   }
 
@@ -92,9 +110,10 @@ class Workers {
   std::condition_variable work_posted_, helpers_done_;
   BlockRunner* own_runner_ = new_block_runner();
   const Launch* launch_ = nullptr;
-  unsigned long long generation_ = 0, block_count_ = 0, batch_ = 1;
-  unsigned helpers_ = 0, busy_helpers_ = 0;
+  unsigned long long block_count_ = 0, batch_ = 1;
+  std::atomic<unsigned> helpers_{0};
   std::string failure_;
+  alignas(64) std::atomic<unsigned long long> state_{0};
   alignas(64) std::atomic<unsigned long long> next_block_{0};
 };
 

@@ -18,12 +18,15 @@ from pyhip.graph.view import View
 
 # The most elements in any scratch array. The host's should stay in its cache, and a device's must fill the device.
 _HOST_ELEMENTS, _DEVICE_ELEMENTS = 1 << 22, 3 << 24
+_HOST_BAND_QUERIES = 256  # Only whole boxes skip the keys that a band hides.
 
 
 def forward(plan: Plan, softmax: Softmax, q: View, k: View, v: View, o: View) -> None:
     _, _, queries, keys = softmax.dims
     limit, per_query = _limit(plan), max(keys, v.dims[4])
-    (queries,) = fitting([queries], limit // per_query)
+    is_banded = min(softmax.reach_back, softmax.reach_ahead) < keys
+    most_queries = _HOST_BAND_QUERIES if plan.on_host and is_banded else queries
+    (queries,) = fitting([queries], min(limit // per_query, most_queries))
     for whole in _boxes(softmax, k, v, limit // (queries * per_query), queries, keys):
         box = softmax.near_diagonal(whole)
         with plan.scope():

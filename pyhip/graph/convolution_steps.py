@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyhip.graph.contraction import Axis, Contraction, Image, contract
-from pyhip.graph.elementwise import map_into
+from pyhip.graph.mapping import map_into
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
 from pyhip.runtime.shapes import ceil_div

@@ -71,7 +71,7 @@ HIPKERN_DEVICE void evaluate(const Expression<Inputs>& expression, int count, T 
   [[maybe_unused]] const T s0 = convert<T>(expression.settings[0]), s1 = convert<T>(expression.settings[1]),
                            s2 = convert<T>(expression.settings[2]);
   if constexpr (kOnCpu && !OnlyTerms) {
-    // A function's vector and scalar forms differ in the last bits. Without a remainder, equal inputs give equal results.
+    // A function's vector and scalar forms differ in the last bits, so no element is left to the scalar one.
     constexpr int kVector = 16;
     const int whole = (count + kVector - 1) & -kVector;
     for (int k = 0; k < Inputs; ++k) {

@@ -14,6 +14,14 @@ struct Words {
   Word at[kCount];
 };
 
+// Folds the first `count` of a thread's own totals into the first. `count` is a power of two.
+template <class T, class Combine>
+HIPKERN_DEVICE void fold_halves(T* totals, int count, Combine combine) {
+  for (int half = count / 2; half; half /= 2) {
+    for (int i = 0; i < half; ++i) totals[i] = combine(totals[i], totals[i + half]);
+  }
+}
+
 // Folds the values of the threads of a wave whose numbers differ only in the bits from `nearest` to below `end`.
 template <class T, class Combine>
 HIPKERN_DEVICE void fold_in_wave(T& value, u32 nearest, u32 end, Combine combine) {

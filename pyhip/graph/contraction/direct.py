@@ -8,7 +8,7 @@ import struct
 from pyhip.graph.contraction import structs
 from pyhip.graph.contraction.method import Method
 from pyhip.graph.contraction.problem import Axis, Contraction, Kind, count, inner_first
-from pyhip.graph.elementwise import Parts
+from pyhip.graph.operands import Parts
 from pyhip.runtime.device import Device
 from pyhip.runtime.shapes import ceil_div
 

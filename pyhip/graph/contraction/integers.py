@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyhip.graph.contraction import structs
 from pyhip.graph.contraction.problem import Contraction, Kind, count, inner_first
-from pyhip.graph.elementwise import are_integers
+from pyhip.graph.operands import are_integers
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import ELEMENTS
 from pyhip.runtime.builtins import streaming_kernel

@@ -6,7 +6,7 @@ import functools
 from abc import ABC, abstractmethod
 
 from pyhip.graph.contraction.problem import Axis, Contraction
-from pyhip.graph.elementwise import Parts
+from pyhip.graph.operands import Parts
 from pyhip.runtime.builtins import builtin_kernel
 from pyhip.runtime.device import Device
 from pyhip.runtime.kernel import Kernel

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from pyhip.graph.contraction.problem import Axis, Contraction, Kind
-from pyhip.graph.elementwise import Fold, reduce_into
 from pyhip.graph.plan import Plan
+from pyhip.graph.reducing import Fold, reduce_into
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 
 from pyhip.graph.contraction.problem import Axis, Contraction, Image, count
-from pyhip.graph.elementwise import Parts, operand
+from pyhip.graph.operands import Parts, operand
 
 MAX_INDEX_AXES = 6
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyhip.graph.contraction import structs
 from pyhip.graph.contraction.method import Method
 from pyhip.graph.contraction.problem import Axis, Contraction, Kind, Role, count, inner_first
-from pyhip.graph.elementwise import Parts
+from pyhip.graph.operands import Parts
 from pyhip.graph.tensor import DataType
 from pyhip.runtime.device import Device
 from pyhip.runtime.shapes import ceil_div

@@ -138,9 +138,8 @@ struct Sse2 {
 // Calls `use(unit)` with the widest unit that the processor has, of at most `max_bits`.
 template <class Use>
 inline void with_widest_unit(u32 max_bits, Use use) {
-  if (max_bits >= 512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) return use(Avx512());
-  if (max_bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return use(Avx2());
-  use(Sse2());
+  const unsigned bits = cpu::widest_vector_bits(max_bits);
+  bits == 512 ? use(Avx512()) : bits == 256 ? use(Avx2()) : use(Sse2());
 }
 
 // Each round swaps the two off-diagonal quarters of every square whose side is twice `Distance`.

@@ -61,16 +61,16 @@ __attribute__((noinline)) void with_sse2(const Body& body) {
   body();
 }
 
+HIPKERN_INLINE unsigned widest_vector_bits(unsigned most = HIPKERN_MAX_VECTOR_BITS) {
+  if (most >= 512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) return 512;
+  return most >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? 256 : 128;
+}
+
 // Calls a build of `body`, and of all that it calls, for this processor. Such a call is never inlined.
 template <class Body>
 HIPKERN_INLINE void with_widest_vectors(const Body& body) {
-  if (HIPKERN_MAX_VECTOR_BITS >= 512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    with_avx512(body);
-  } else if (HIPKERN_MAX_VECTOR_BITS >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    with_avx2(body);
-  } else {
-    with_sse2(body);
-  }
+  const unsigned bits = widest_vector_bits();
+  bits == 512 ? with_avx512(body) : bits == 256 ? with_avx2(body) : with_sse2(body);
 }
 
 template <class T>
