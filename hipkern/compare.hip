@@ -22,7 +22,7 @@ struct Worst {
   }
 };
 
-struct Findings {
+struct alignas(16) Findings {
   u64 mismatches, first_mismatch;
   Worst absolute, relative;
 };
@@ -115,6 +115,7 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
   for_each_run(walk, [&](const i64* offsets, int count) {
     const char *const one = actual + offsets[0], *const other = expected + offsets[1];
+    if constexpr (!kOnCpu) prefetch(other);  // Its load starts only when the first has been decoded.
     const u32 bytes = settings.actual.bytes();
     if (settings.usually_equal && have_equal_bits<Kind, kLength>(bytes, one, other, walk.stride, count)) return;
     double errors[kLength], sizes[kLength];
@@ -143,15 +144,18 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
     found.mismatches += mismatches;
     if (!candidates && !(mismatches && lowest < found.first_mismatch)) return;
 
-    for_each<kLength>(count, [&](int i) {
-      if (errors[i] == 0) return;
+    // One jump past a short run's end, and not one for each element, spares a small job the fetch of all this code.
+    HIPKERN_UNROLL
+    for (int i = 0; i < kLength; ++i) {
+      if (i >= count) break;
+      if (errors[i] == 0) continue;
       const u64 position = start + i * step;
       if (position < found.first_mismatch && mismatched(i)) found.first_mismatch = position;
       found.absolute.consider(errors[i], position);
-      if (errors[i] < relative_bar * sizes[i]) return;
+      if (errors[i] < relative_bar * sizes[i]) continue;
       const double relative = errors[i] / sizes[i];
       found.relative.consider(relative == relative ? relative : infinity(), position);
-    });
+    }
   });
   store_block_result(results, found, [](Findings& into, const Findings& other) {
     into.mismatches += other.mismatches;

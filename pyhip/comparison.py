@@ -11,7 +11,6 @@ import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.array import to_device
-from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import (
@@ -28,6 +27,7 @@ from pyhip.runtime.interop.borrowing import as_span
 from pyhip.runtime.shapes import Shape, c_strides
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
+from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.transfer import to_host
 from pyhip.runtime.walk import Space
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.copying import contiguous_copy
 from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
@@ -22,6 +21,7 @@ from pyhip.runtime.interop.borrowing import as_span
 from pyhip.runtime.shapes import Shape, ShapeLike, c_strides, to_shape
 from pyhip.runtime.span import Span, complex_parts
 from pyhip.runtime.stream import StreamLike
+from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Space
 
 _MODULUS = 2**64

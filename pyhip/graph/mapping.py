@@ -9,7 +9,7 @@ from pyhip.graph.formulas import FORMULAS
 from pyhip.graph.operands import BYTES_PER_ELEMENT, are_integers, memories, operand, space_of
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import streaming_kernel
+from pyhip.runtime.streaming import streaming_kernel
 
 _SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
 # At least this many elements start a sweep, to fill the device.

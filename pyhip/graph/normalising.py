@@ -15,8 +15,8 @@ from pyhip.graph.operands import BYTES_PER_ELEMENT, NO_OPERAND, cut_row, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.shapes import ceil_div, power_of_two_within
+from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _END = struct.Struct("d2I")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pyhip.graph.layout import Dims
 from pyhip.graph.tensor import ELEMENTS, INTEGER_TYPES
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import StreamingKernel
 from pyhip.runtime.cuts import SECTOR_BYTES, Memory, suits_vectors
+from pyhip.runtime.streaming import StreamingKernel
 from pyhip.runtime.walk import Cut, Space
 
 Parts = tuple[View | bytes, ...]

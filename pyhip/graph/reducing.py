@@ -14,8 +14,8 @@ from pyhip.graph.operands import BYTES_PER_ELEMENT, are_integers, cut_row, opera
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import DataType
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.shapes import ceil_div, power_of_two_within
+from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd3I4x")

@@ -10,8 +10,8 @@ from pyhip.graph.layout import Dims
 from pyhip.graph.operands import Parts, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import streaming_kernel
 from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.streaming import streaming_kernel
 
 _ABSENT = bytes(48)
 _KEYS_PER_LANE = 32

@@ -12,8 +12,8 @@ from pyhip.graph.operands import NO_OPERAND, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import ELEMENTS, DataType
 from pyhip.graph.view import View
-from pyhip.runtime.builtins import streaming_kernel
 from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.streaming import streaming_kernel
 from pyhip.runtime.walk import Cut, Space
 
 _KERNEL_AXES = 3

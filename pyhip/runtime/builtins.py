@@ -1,25 +1,14 @@
-"""Loads pyhip's own kernels, and launches those that stream through memory."""
+"""Loads pyhip's own kernels."""
 
 import functools
-import re
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from pyhip.errors import FormatError
-from pyhip.runtime import cuts, records
 from pyhip.runtime.device import Device
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.native import NATIVE, SOURCES, built
-from pyhip.runtime.shapes import ceil_div
-from pyhip.runtime.stream import StreamLike, resolve_stream, wait_for_stream
-from pyhip.runtime.walk import Space
 
-_WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
-_MOST_WATCHED_BLOCKS = 64
-_MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
-_ROUNDS = 8
 _images: dict[tuple[Device, str], Image] = {}
 _loading = threading.Lock()
 
@@ -48,84 +37,3 @@ def builtin_kernel(device: Device, file: str, name: str) -> Kernel:
     """The kernel `name` of hipkern/`file`.hip, from what `make` built, or else compiled now."""
     image = _image(device, file)
     return Kernel(image, image.code.kernels[name])
-
-
-class Pass(NamedTuple):
-    """One launch of a streaming kernel."""
-
-    blocks: int
-    walk: bytes
-
-
-class StreamingKernel:
-    """A built-in kernel that walks its operands as hipkern/walk.h does, with any number of blocks."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self.device, self._launch, self.threads = kernel.device, kernel.launch_at, kernel.max_block_size
-        walks = (_WALK_TYPE.fullmatch(parameter.type_name) for parameter in kernel.parameters)
-        self.run_length = max((int(walk[1]) for walk in walks if walk), default=1)
-        self._max_blocks = kernel.resident_blocks(self.threads)
-        self._block_bytes = 32 * self.threads
-        if self.threads == 1:
-            # A block is one core's chunk. It must be worth waking a core for, and spare chunks even out the load.
-            self._block_bytes, self._max_blocks = 2**18, 8 * self._max_blocks
-        self._idle_buffers = records.idle_buffers(self.device)
-        self._is_asynchronous = self.device.driver.asynchronous
-
-    def plan(self, space: Space, arrays: Sequence[cuts.Memory], element_bytes: int) -> list[Pass]:
-        """The launches that suit the device. An element costs about as much as `element_bytes` of memory traffic."""
-        if not space.size:
-            return []
-        if self.threads == 1:
-            pieces = space.pieces(cuts.for_cores(space, self.run_length, arrays))
-            return [Pass(self.blocks_for(piece.size * element_bytes), piece.walk) for piece in pieces]
-        # A small job ends soonest if all threads of its block have a part in it.
-        length = min(self.run_length, ceil_div(space.size, self.threads))
-        # Blocks stay closer together in memory if they start one after another than if a few of them loop. But each
-        # has to set itself up, which shows where memory is not the limit, and each that only reads leaves a record.
-        most = self._max_blocks
-        if arrays[0].is_written:
-            most = _MOST_BLOCKS if arrays[0].itemsize >= element_bytes else most * _ROUNDS
-        pieces = space.pieces(cuts.for_waves(space, length, arrays))
-        return [Pass(min(most, ceil_div(piece.runs, self.threads)), piece.walk) for piece in pieces]
-
-    def blocks_for(self, nbytes: int) -> int:
-        return min(self._max_blocks, ceil_div(nbytes, self._block_bytes)) or 1
-
-    def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
-        """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
-        return min(tasks, self.blocks_for(nbytes) if self.threads == 1 else _MOST_BLOCKS)
-
-    def run(self, blocks: int, *arguments: object, stream: StreamLike) -> None:
-        if stream is not None:
-            resolve_stream(self.device, stream)  # Its error should not name a kernel that the caller never saw.
-        self._launch(blocks, self.threads, *arguments, stream=stream)
-
-    def collect(self, blocks: int, record_bytes: int, arguments: tuple[object, ...], stream: StreamLike) -> bytes:
-        """Runs a kernel whose first parameter takes one record from each block, and returns those records."""
-        try:
-            buffer = self._idle_buffers.pop()
-        except IndexError:
-            buffer = records.RecordBuffer(self.device)
-        if is_brief := blocks <= _MOST_WATCHED_BLOCKS and self._is_asynchronous:
-            buffer.clear(blocks * record_bytes)
-        else:
-            blocks = min(blocks, records.BUFFER_BYTES // record_bytes)
-        if stream is None:
-            self._launch(blocks, self.threads, buffer.address, *arguments)
-        else:
-            self.run(blocks, buffer.address, *arguments, stream=stream)
-        found = buffer.watch(blocks * record_bytes) if is_brief else None
-        if found is None:
-            if self._is_asynchronous:
-                wait_for_stream(self.device, stream)
-            found = buffer.memory[: blocks * record_bytes].tobytes()
-        self._idle_buffers.append(buffer)
-        self.device.raise_reported_failure()
-        return found
-
-
-@functools.cache
-def streaming_kernel(device: Device, file: str, name: str) -> StreamingKernel:
-    return StreamingKernel(builtin_kernel(device, file, name))

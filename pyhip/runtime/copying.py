@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pyhip.runtime.builtins import StreamingKernel, streaming_kernel
 from pyhip.runtime.cuts import SECTOR_BYTES, VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.shapes import Shape
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
+from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)

@@ -10,28 +10,35 @@ import numpy as np
 from pyhip.runtime.device import Device, one_per_device
 from pyhip.runtime.pinned import pinned_empty
 
-BUFFER_BYTES = 2**18
+MOST_BYTES, MOST_WATCHED_BYTES = 2**17, 2**11
 # A record that happens to hold these bytes looks unfinished, which only costs the wait for the stream.
 _UNWRITTEN = b"\x5a\xc3\x96\xe1"
+_BLANK = _UNWRITTEN * (MOST_WATCHED_BYTES // len(_UNWRITTEN))
 _GLANCES = range(200)
 
 
 class RecordBuffer:
+    """Launches take turns with its two halves, so that one is blanked while the device works on the other."""
+
     def __init__(self, device: Device) -> None:
-        pinned = pinned_empty(BUFFER_BYTES, np.uint8, device=device)
-        self.memory, self.address = pinned.data, pinned.ctypes.data
+        halves = pinned_empty((2, MOST_BYTES), np.uint8, device=device)
+        self._next, self._other = ((half.ctypes.data, half.data) for half in halves)
+        self.take(0)
 
-    def clear(self, nbytes: int) -> None:
-        """`nbytes` is a multiple of 4."""
-        self.memory[:nbytes] = _UNWRITTEN * (nbytes // 4)
+    def take(self, nbytes: int) -> memoryview:
+        """The memory at `address`, which then moves on."""
+        taken, self._next, self._other = self._next[1], self._other, self._next
+        self.address, memory = self._next
+        memory[:MOST_WATCHED_BYTES] = _BLANK
+        return taken[:nbytes]
 
-    def watch(self, nbytes: int) -> bytes | None:
-        """The cleared bytes, if a kernel writes them all within some 20 µs. A stream tells of its end much later."""
-        read = self.memory[:nbytes].tobytes
-        for _ in _GLANCES:
-            if _UNWRITTEN not in (records := read()):
-                return records
-        return None
+
+def watch(memory: memoryview) -> bytes | None:
+    """Its bytes, if a kernel writes them all within some 20 µs. A stream tells of its end several µs later."""
+    for _ in _GLANCES:
+        if _UNWRITTEN not in (records := memory.tobytes()):
+            return records
+    return None
 
 
 idle_buffers = one_per_device(lambda _: collections.deque[RecordBuffer]())

@@ -13,12 +13,12 @@ from pyhip.errors import TimingError
 from pyhip.hashing import hash_buffer
 from pyhip.rotating import ALIGNMENT
 from pyhip.runtime.array import DeviceArray
-from pyhip.runtime.builtins import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.copying import copy_on_device
 from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.shapes import ceil_div, round_up
 from pyhip.runtime.span import Pointer, Span
 from pyhip.runtime.stream import Stream
+from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Space
 
 _WORD = np.dtype(np.uint64)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import pyhip
-from pyhip.runtime.builtins import StreamingKernel
 from pyhip.runtime.compilers.build import compile_builtin, toolchain_for
 from pyhip.runtime.compilers.source import Source
 from pyhip.runtime.cuts import Memory
 from pyhip.runtime.device import host_device
 from pyhip.runtime.image import Image
 from pyhip.runtime.native import SOURCES
+from pyhip.runtime.streaming import StreamingKernel
 from pyhip.runtime.walk import Space
 from pyhip.timing.copies import pull_into_cache
 from tools.benchmarks.harness import Table, on_gpu, peer, random_bits, wall_seconds

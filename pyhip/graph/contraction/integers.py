@@ -7,7 +7,7 @@ from pyhip.graph.contraction.problem import Contraction, Kind, count, inner_firs
 from pyhip.graph.operands import are_integers
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import ELEMENTS
-from pyhip.runtime.builtins import streaming_kernel
+from pyhip.runtime.streaming import streaming_kernel
 
 _BYTES_PER_TERM = 64  # A term takes about as long as this much memory traffic.
 
