@@ -12,13 +12,20 @@ struct Worst {
   u64 position;
 
   HIPKERN_DEVICE void consider(double other_error, u64 other_position) {
-    if (other_error > error || (other_error == error && other_position < position)) *this = {other_error, other_position};
+    const bool is_worse = other_error > error || (other_error == error && other_position < position);
+    if (is_worse) *this = {other_error, other_position};
   }
 
   // No smaller error can be the worst of all. The wave's other lanes know of records that this one has not met.
   HIPKERN_DEVICE double bar() const {
-    const double of_wave = bit_cast<double>(u64(max_nearby(bit_cast<u64>(error) >> 32)) << 32);
-    return of_wave > error ? of_wave : error;
+    const double nearby = bit_cast<double>(u64(max_nearby(bit_cast<u64>(error) >> 32)) << 32);
+    return nearby > error ? nearby : error;
+  }
+
+  // The bits of errors have their order, since none is negative.
+  HIPKERN_DEVICE Worst of_wave() const {
+    const u64 own = bit_cast<u64>(error), largest = largest_in_wave(own);
+    return {bit_cast<double>(largest), ~largest_in_wave(own == largest ? ~position : 0)};
   }
 };
 
@@ -157,11 +164,12 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
       found.relative.consider(relative == relative ? relative : infinity(), position);
     }
   });
-  store_block_result(results, found, [](Findings& into, const Findings& other) {
-    into.mismatches += other.mismatches;
-    if (other.first_mismatch < into.first_mismatch) into.first_mismatch = other.first_mismatch;
-    into.absolute.consider(other.absolute.error, other.absolute.position);
-    into.relative.consider(other.relative.error, other.relative.position);
+  store_block_result(results, found, [](Findings& value, u32 lanes) {
+    value.first_mismatch = ~largest_in_wave(~value.first_mismatch);
+    value.absolute = value.absolute.of_wave();
+    value.relative = value.relative.of_wave();
+    if (value.first_mismatch == kNowhere) return;
+    fold_in_wave(value.mismatches, 1, lanes, [](u64& into, u64 other) { into += other; });
   });
 }
 

@@ -69,9 +69,8 @@ HIPKERN_DEVICE void hash_elements(Sums* results, const char* data, const HashWal
     const Run<Element, kHashRun<Element>> run(data + offsets[0], walk.stride[0], count);
     sums = add_run<Complex>(sums, run, count, offsets[1], walk.stride[1]);
   });
-  store_block_result(results, sums, [](Sums& into, const Sums& other) {
-    into.real += other.real;
-    into.imag += other.imag;
+  store_block_result(results, sums, [](Sums& value, u32 lanes) {
+    fold_in_wave(value, 1, lanes, [](Sums& into, Sums other) { into.real += other.real, into.imag += other.imag; });
   });
 }
 

@@ -27,7 +27,8 @@ class RecordBuffer:
 
     def take(self, nbytes: int) -> memoryview:
         """The memory at `address`, which then moves on."""
-        taken, self._next, self._other = self._next[1], self._other, self._next
+        taken: memoryview = self._next[1]
+        self._next, self._other = self._other, self._next
         self.address, memory = self._next
         memory[:MOST_WATCHED_BYTES] = _BLANK
         return taken[:nbytes]

@@ -62,14 +62,26 @@ HIPKERN_DEVICE void fold_lanes(T& value, u32 lanes, u32 spacing, Combine combine
   }
 }
 
+// The largest `value` of these 32 threads. All of them must call it together.
+HIPKERN_DEVICE u64 largest_in_wave(u64 value) {
+#if defined(HIPKERN_NVIDIA) && __CUDA_ARCH__ >= 800
+  const u32 high = __reduce_max_sync(~0u, u32(value >> 32));
+  return u64(high) << 32 | __reduce_max_sync(~0u, value >> 32 == high ? u32(value) : 0);
+#else
+  fold_in_wave(value, 1, kNarrowestWave, [](u64& into, u64 other) { into = other > into ? other : into; });
+  return value;
+#endif
+}
+
 // Stores the fold of the block's values as its entry in `results`. A small job waits for this, so it has one barrier.
-template <class T, class Combine>
-HIPKERN_DEVICE void store_block_result(T* results, T value, Combine combine) {
+// `fold(value, lanes)` folds that many neighbours. A maximum, which repeats do not change, may take all 32.
+template <class T, class Fold>
+HIPKERN_DEVICE void store_block_result(T* results, T value, Fold fold) {
   if constexpr (kStreamThreads > 1) {
     constexpr u32 kWaves = kStreamThreads / kNarrowestWave;
     HIPKERN_NO_UNROLL
     for (u32 lanes = kNarrowestWave;; lanes = kWaves) {
-      fold_in_wave(value, 1, lanes, combine);
+      fold(value, lanes);
       if (lanes == kWaves) break;
       value = value_of_thread(value, thread_id() % kWaves * kNarrowestWave);
     }
