@@ -23,7 +23,7 @@ CPU_RUNTIME := $(NATIVE)/cpu/libhipcpu.so
 CPU_OBJECTS := $(patsubst hipkern/cpu/%.cpp,build/runtime/%.o,$(wildcard hipkern/cpu/*.cpp))
 NAMES := $(patsubst hipkern/%.hip,%,$(wildcard hipkern/*.hip))
 # No GPU runs a kernel whose file is named *_host.hip.
-kernels_for = $(foreach platform,$1,$(patsubst %,$(NATIVE)/$(platform)/%.co,\
+kernels_for = $(foreach platform,$1,$(patsubst %,$(NATIVE)/$(platform)/%.co.xz,\
 	$(if $(filter cpu,$(platform)),$(NAMES),$(filter-out %_host,$(NAMES)))))
 KERNELS := $(call kernels_for,$(PLATFORMS))
 
@@ -48,7 +48,7 @@ $(CPU_RUNTIME): $(CPU_OBJECTS)
 	@$(CXX) $(LDFLAGS) -shared -pthread -Wl,-soname,$(@F),-Bsymbolic,--no-undefined $^ -ldl -o $@
 
 define kernel_rule
-$(NATIVE)/$1/%.co: $(NATIVE)/hipkern/%.hip $(addprefix pyhip/runtime/compilers/,toolchain.py $2) | $(SOURCES) $3
+$(NATIVE)/$1/%.co.xz: $(NATIVE)/hipkern/%.hip $(addprefix pyhip/runtime/compilers/,toolchain.py $2) | $(SOURCES) $3
 	@mkdir -p $$(@D) build/$1 && echo "compiling $$@"
 	@$(BUILD_KERNELS) $1 $$< $$@ build/$1/$$*.d
 endef
@@ -76,7 +76,7 @@ REQUIREMENTS := import configparser as c; p = c.ConfigParser(); p.read("setup.cf
 	@touch $@
 
 # The kernels of graphs take most of the build, and the demo needs none.
-demo: $(filter %/copy.co %/hash.co %/compare.co %/timer.co,$(KERNELS)) $(ENVIRONMENT)
+demo: $(filter %/copy.co.xz %/hash.co.xz %/compare.co.xz %/timer.co.xz,$(KERNELS)) $(ENVIRONMENT)
 	@$(RUN) examples/demo.py
 
 test: all $(ENVIRONMENT)

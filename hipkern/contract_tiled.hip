@@ -281,5 +281,7 @@ class Tile {
 
 TILED_KERNEL(tile_float_64x64, 3, float, 64, 64, 32)
 TILED_KERNEL(tile_float_64x16, 5, float, 64, 16, 16)
+TILED_KERNEL(tile_float_32x32, 6, float, 32, 32, 16)
 TILED_KERNEL(tile_double_64x64, 3, double, 64, 64, 16)
 TILED_KERNEL(tile_double_64x16, 4, double, 64, 16, 16)
+TILED_KERNEL(tile_double_32x32, 5, double, 32, 32, 16)

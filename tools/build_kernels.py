@@ -6,6 +6,7 @@ build_kernels.py report PLATFORM...         says what is built and what is left 
 build_kernels.py PLATFORM SOURCE OUT DEPS   compiles one file, and lists its headers for make
 """
 
+import lzma
 import sys
 from pathlib import Path
 
@@ -50,7 +51,8 @@ def build(platform: str, path: str, output: str, dependencies: str) -> None:
     headers = " ".join(str(file.relative_to(NATIVE.parent.parent)) for file in included)
     # The empty rule lets make go on after a header is deleted.
     Path(dependencies).write_text(f"{output}: {headers}\n{headers}:\n")
-    Path(output).write_bytes(image)
+    # A file's targets have much code in common, which lies too far apart for a wheel's own compression to see.
+    Path(output).write_bytes(lzma.compress(image))
 
 
 if __name__ == "__main__":

@@ -18,11 +18,10 @@ from pyhip.graph.layout import dense_strides
 from pyhip.graph.seeding import seeded_values
 from pyhip.graph.tensor import Tensor
 from pyhip.runtime import memory
-from pyhip.runtime.builtins import builtin_kernel
+from pyhip.runtime.builtins import built_code, built_files, builtin_kernel
 from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.elements import ELEMENT_TYPES, parse_dtype
 from pyhip.runtime.image import Image
-from pyhip.runtime.native import NATIVE
 from pyhip.runtime.shapes import Shape, byte_range
 from pyhip.timing.copies import pull_into_cache
 
@@ -123,6 +122,7 @@ def add_products(case: Case) -> None:
         case.conv_backward_weights(x, case.of(*y.dims), w.dims, padding=1, stride=2)
     # On a large GPU it takes this many items for the widest tile to be chosen, and for no tile to be.
     case.matmul(case.of(263, 63, 9), case.of(263, 9, 61))
+    case.matmul(case.of(1031, 31, 9), case.of(1031, 9, 29))
     case.conv(case.of(1, 9001, 2, 3), case.of(9001, 1, 3, 3), padding=1)
 
 
@@ -215,10 +215,10 @@ def main(options: list[str]) -> int:
         pyhip.synchronize()
         print(f"done: {job.__name__.replace('_', ' ')}", flush=True)
     kernels = {
-        f"{path.stem}.hip: {name}": kernel.entry
-        for path in sorted((NATIVE / device.platform).glob("*.co"))
+        f"{file}.hip: {name}": kernel.entry
+        for file in built_files(device.platform)
         for name, kernel in read_code_object(
-            path.read_bytes(), device.platform, device.hardware.architecture
+            built_code(device.platform, file), device.platform, device.hardware.architecture
         ).kernels.items()
     }
     missed = sorted(name for name, entry in kernels.items() if entry not in launched)

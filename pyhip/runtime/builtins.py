@@ -1,6 +1,7 @@
 """Loads pyhip's own kernels."""
 
 import functools
+import lzma
 import threading
 
 from pyhip.errors import FormatError
@@ -9,14 +10,24 @@ from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.native import NATIVE, SOURCES, built
 
+_SUFFIX = ".co.xz"
 _images: dict[tuple[Device, str], Image] = {}
 _loading = threading.Lock()
 
 
+def built_files(platform: str) -> list[str]:
+    return sorted(path.name.removesuffix(_SUFFIX) for path in (NATIVE / platform).glob(f"*{_SUFFIX}"))
+
+
+def built_code(platform: str, file: str) -> bytes:
+    """The code object that `make` built from hipkern/`file`.hip."""
+    return lzma.decompress((NATIVE / platform / f"{file}{_SUFFIX}").read_bytes())
+
+
 def _load_image(device: Device, file: str) -> Image:
     try:
-        return Image(device, (NATIVE / device.platform / f"{file}.co").read_bytes())
-    except (FileNotFoundError, FormatError):  # Also another target, or PTX that is newer than the driver.
+        return Image(device, built_code(device.platform, file))
+    except (FileNotFoundError, lzma.LZMAError, FormatError):  # Also another target, or PTX newer than the driver.
         # Imported here, since a program that compiles nothing should not pay for loading the compilers' code.
         from pyhip.runtime.compilers.build import compile_builtin, toolchain_for
         from pyhip.runtime.compilers.source import Source

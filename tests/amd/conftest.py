@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pyhip.errors import PlatformError
+from pyhip.runtime.builtins import built_code, built_files
 from pyhip.runtime.compilers.clang import Clang
 from pyhip.runtime.native import NATIVE
 
@@ -18,7 +19,9 @@ def present(path, what):
 
 @pytest.fixture(scope="session")
 def bundles():
-    return sorted(present(NATIVE / "amd", "the AMD build").glob("*.co"))
+    """The offload bundle of each file of hipkern/."""
+    present(NATIVE / "amd", "the AMD build")
+    return {file: built_code("amd", file) for file in built_files("amd")}
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,8 @@ TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
 @pytest.mark.parametrize("target", TARGETS)
 def test_each_kernel_s_metadata_agrees_with_the_signature_that_it_describes(bundles, target):
     assert bundles
-    for bundle in bundles:
-        code = read_code_object(bundle.read_bytes(), "amd", f"{target}:xnack-")
+    for bundle in bundles.values():
+        code = read_code_object(bundle, "amd", f"{target}:xnack-")
         compiled = amd_metadata(Elf(code.image))["amdhsa.kernels"]
         assert sorted(code.described.values()) == sorted(kernel[".name"] for kernel in compiled)
         for kernel in compiled:
@@ -26,21 +26,23 @@ def test_each_kernel_s_metadata_agrees_with_the_signature_that_it_describes(bund
 
 
 def test_a_bundle_or_elf_for_another_target_is_refused_by_name(bundles):
-    data = bundles[0].read_bytes()
+    data = bundles["timer"]
     with pytest.raises(pyhip.WrongTargetError, match="gfx942.*but the device is gfx908"):
         read_code_object(data, "amd", "gfx908")
     with pytest.raises(pyhip.WrongTargetError, match="built for gfx942, but the device is gfx1100"):
         read_code_object(bundle_entries(data)["gfx942"], "amd", "gfx1100")
 
 
-def test_amd_s_own_library_finds_each_target_in_the_bundles(bundles, hip6, run_python):
+def test_amd_s_own_library_finds_each_target_in_the_bundles(bundles, hip6, run_python, tmp_path):
+    for file, bundle in bundles.items():
+        (tmp_path / file).write_bytes(bundle)
     known = [target for target in TARGETS if target != "gfx950"]  # comgr 6.3 predates it.
     script = f"""
         import ctypes as c, json, pathlib
         class Query(c.Structure):
             _fields_ = ("isa", c.c_char_p), ("size", c.c_size_t), ("offset", c.c_uint64)
         comgr = c.CDLL({str(hip6.with_name("libamd_comgr.so.2"))!r})
-        for path in {list(map(str, bundles))}:
+        for path in {[str(tmp_path / file) for file in bundles]}:
             data, handle, fat_binary = pathlib.Path(path).read_bytes(), c.c_uint64(), 0x10
             queries = (Query * 6)(*[Query(b"amdgcn-amd-amdhsa--" + name.encode()) for name in {[*known, "gfx908"]}])
             assert comgr.amd_comgr_create_data(fat_binary, c.byref(handle)) == 0
@@ -48,8 +50,8 @@ def test_amd_s_own_library_finds_each_target_in_the_bundles(bundles, hip6, run_p
             assert comgr.amd_comgr_lookup_code_object(handle, queries, c.c_size_t(6)) == 0
             print(json.dumps([query.size for query in queries]))
     """
-    for bundle, line in zip(bundles, run_python(script).stdout.splitlines(), strict=True):
-        entries = bundle_entries(bundle.read_bytes())
+    for bundle, line in zip(bundles.values(), run_python(script).stdout.splitlines(), strict=True):
+        entries = bundle_entries(bundle)
         assert json.loads(line) == [*(len(entries[target]) for target in known), 0]
 
 

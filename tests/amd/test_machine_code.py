@@ -10,7 +10,7 @@ from pyhip.runtime.code.containers import bundle_entries
 from pyhip.runtime.code.elf import Elf
 
 # The files whose kernels all stream through memory.
-STREAMING_FILES = ("copy", "hash", "compare", "map", "reduce")
+STREAMING_FILES = ("copy", "hash", "compare", "map", "reduce", "normalise")
 WIDE_LOAD, WIDE_STORE = (rf"global_{access}_(dwordx4|b128)" for access in ("load", "store"))
 
 
@@ -23,8 +23,7 @@ def disassemble(bundles, llvm_tool):
     """The instructions of each kernel of a file, for one target."""
 
     def listings(file, target):
-        (bundle,) = (path for path in bundles if path.stem == file)
-        image = bundle_entries(bundle.read_bytes())[target]
+        image = bundle_entries(bundles[file])[target]
         command = [llvm_tool("llvm-objdump"), "--disassemble", "-"]
         text = subprocess.run(command, input=image, capture_output=True, check=True).stdout.decode()
         parts = re.split(r"\n\w+ <(.+)>:\n", text)
@@ -38,9 +37,9 @@ def disassemble(bundles, llvm_tool):
 
 def test_no_kernel_spills_vector_registers_or_uses_scratch_memory(bundles):
     costs = {
-        (bundle.stem, kernel[".name"], target, cost): kernel[cost]
-        for bundle in bundles
-        for target, image in bundle_entries(bundle.read_bytes()).items()
+        (file, kernel[".name"], target, cost): kernel[cost]
+        for file, bundle in bundles.items()
+        for target, image in bundle_entries(bundle).items()
         for kernel in kernels_of(image)
         for cost in (".private_segment_fixed_size", ".vgpr_spill_count", ".uses_dynamic_stack")
     }

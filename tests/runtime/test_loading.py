@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import pyhip
+from pyhip.runtime.builtins import built_code, built_files
 from pyhip.runtime.code import msgpack
 from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.compilers.build import compile_module, open_workspace, toolchain_for
 from pyhip.runtime.compilers.nvcc import Nvcc
 from pyhip.runtime.compilers.source import Source
-from pyhip.runtime.native import NATIVE
 
 SOURCE = Source.of('extern "C" __global__ void scale(float* x, float a, long long n) { x[n] *= a; }')
 
@@ -57,9 +57,9 @@ def test_a_truncated_code_object_raises(image):
 
 @pytest.mark.parametrize(("platform", "architecture"), [("cpu", "cpu"), ("amd", "gfx942"), ("nvidia", "sm_90")])
 def test_reading_a_damaged_code_object_raises_nothing_foreign(platform, architecture):
-    if not (path := NATIVE / platform / "timer.co").exists():
+    if not built_files(platform):
         pytest.skip(f"make built nothing for {platform}")
-    data, rng = path.read_bytes(), np.random.default_rng(0)
+    data, rng = built_code(platform, "timer"), np.random.default_rng(0)
     assert "wait_at_gate" in read_code_object(data, platform, architecture).kernels
     for length in range(0, len(data) - 1, 997):
         with pytest.raises(pyhip.FormatError):
@@ -84,12 +84,12 @@ def test_a_foreign_file_raises(data):
 
 
 def test_a_code_object_of_another_platform_raises(device):
-    others = [path for path in NATIVE.glob("*/timer.co") if path.parent.name != device.platform]
+    others = [other for other in ("cpu", "amd", "nvidia") if other != device.platform and built_files(other)]
     if not others:
         pytest.skip("make built one platform only")
-    for path in others:
+    for other in others:
         with pytest.raises(pyhip.WrongTargetError, match=f"device is {device.hardware.architecture.partition(':')[0]}"):
-            pyhip.load(path)
+            pyhip.load(built_code(other, "timer"))
 
 
 def test_a_cubin_of_another_architecture_raises(device):

@@ -11,15 +11,17 @@ Job = Callable[[], object]
 
 
 def seconds_of(*jobs: Job) -> list[float]:
-    """The jobs take turns. Short ones are repeated within a turn, and long ones run once."""
-    first = [once_seconds(job) for job in jobs]
-    if max(first) > _LONG_CALL_S:
-        return [
-            seconds if seconds > _LONG_CALL_S else once_seconds(job) for job, seconds in zip(jobs, first, strict=True)
-        ]
-    warm = [once_seconds(job) for job in jobs]
-    calls, rounds = [max(1, int(_ROUND_S / seconds)) for seconds in warm], 7 if max(warm) < 10 * _ROUND_S else 3
-    samples = [list(map(once_seconds, jobs, calls)) for _ in range(rounds)]
+    """The jobs take turns. Short ones are repeated within a turn, and long ones count once."""
+    warm = [[once_seconds(job) for _ in range(2)][1] for job in jobs]
+    if max(warm) > _LONG_CALL_S:
+        return warm
+    calls, rounds = [max(1, int(_ROUND_S / seconds)) for seconds in warm], 5 if max(warm) < 10 * _ROUND_S else 3
+
+    def turn(job: Job, count: int) -> float:
+        once_seconds(job, count)  # Whoever came before has cooled the caches, or left threads spinning.
+        return once_seconds(job, count)
+
+    samples = [list(map(turn, jobs, calls)) for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
@@ -36,7 +38,7 @@ class Survey:
             cells[column] = format_seconds(ours)
             if theirs:
                 self._ratios[column].append(ratio := min(theirs) / ours)
-                shown = f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
+                shown = f"{ratio:.1g}×" if ratio < 0.01 else f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
                 cells[column] += f", {shown}" if round(ratio, 2) >= 1 else f", **{shown}**"
         print(f"| {case} | {' | '.join(cells.values())} |", flush=True)
 

@@ -25,7 +25,7 @@ class Tile(NamedTuple):
     block_ns: float  # What starting a block and storing its results does.
 
 
-TILES = (Tile(64, 64, 22.5, 900), Tile(64, 16, 11.5, 500))
+TILES = (Tile(64, 64, 22.5, 900), Tile(64, 16, 11.5, 500), Tile(32, 32, 10.5, 500))
 
 
 def methods(device: Device, problem: Contraction) -> list[Tiled]:
