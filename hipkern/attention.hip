@@ -79,7 +79,7 @@ class Row {
     for_each_score(products, [&](i64 key, double score, int slot) {
       totals[slot] = combine(totals[slot], term(key, score));
     });
-    fold_halves(totals, kSlots, combine);
+    fold_halves<kSlots / 2>(totals, combine);
     fold_lanes(totals[0], box_.lanes, 1, [&](double& into, double other) { into = combine(into, other); });
     return totals[0];
   }

@@ -46,22 +46,15 @@ struct Pair {
 
 template <class Term>
 HIPKERN_DEVICE double add_up(int count, Term term) {
-  double sum = 0;
+  double totals[kTotalsOfAFold] = {};
+  const auto add = [](double a, double b) { return a + b; };
   if constexpr (kOnCpu) {
-    // A CPU vectorises a sum only if it has many totals.
-    constexpr int kTotals = 16;
-    double totals[kTotals] = {};
-    int done = 0;
-    for (; done + kTotals <= count; done += kTotals) {
-      for (int i = 0; i < kTotals; ++i) totals[i] += term(done + i);
-    }
-    for (; done < count; ++done) sum += term(done);
-    fold_halves(totals, kTotals, [](double a, double b) { return a + b; });
-    sum += totals[0];
+    fold_vectors(totals, count, 0.0, add, term);
   } else {
-    for_each<kRun>(kRun, [&](int i) { sum += i < count ? term(i) : 0; });
+    for_each<kRun>(kRun, [&](int i) { totals[0] += i < count ? term(i) : 0; });
   }
-  return sum;
+  fold_halves<kTotalsOfAFold / 2>(totals, add);
+  return totals[0];
 }
 
 // What the passes so far have found out about a group.

@@ -44,16 +44,20 @@ HIPKERN_DEVICE T neutral(Fold fold) {
   return convert<T>(fold == Fold::kAdd ? 0 : fold == Fold::kMul ? 1 : fold == Fold::kMin ? infinity() : -infinity());
 }
 
+// Each term goes to the total whose number it has, modulo their count.
 template <class T, int Count, int Length>
 HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], T (&terms)[Length], int count) {
   if (!kOnCpu && count < Length) {
     for_each<Length>(Length, [&](int i) { terms[i] = i < count ? terms[i] : neutral<T>(fold); });
   }
   with_fold<T>(fold, [&](auto combine) {
-    for_each<Length>(kOnCpu ? count : Length, [&](int i) {
-      T& total = totals[Count > 1 ? i : 0];
-      total = combine(total, terms[i]);
-    });
+    if constexpr (kOnCpu && Count < Length) {
+      fold_vectors(totals, count, neutral<T>(fold), combine, [&](int i) { return terms[i]; });
+    } else {
+      for_each<Length>(kOnCpu ? count : Length, [&](int i) {
+        totals[i % Count] = combine(totals[i % Count], terms[i]);
+      });
+    }
   });
 }
 
@@ -62,10 +66,7 @@ template <bool Across, class T, int Inputs, int Count>
 HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduction& job,
                                const ReduceWalk<Across, T, Inputs>& kept, const ReduceWalk<!Across, T, Inputs>& reduced,
                                const i64* start, int results, u64 split, u32 lane, T (&totals)[Count]) {
-  // A CPU's runs are long, and a short row should not pay for all of one.
-  int used = Count;
-  while (kOnCpu && used / 2 >= (Across ? kept.full : reduced.full)) used /= 2;
-  for_each<Count>(used, [&](int i) { totals[i] = neutral<T>(job.fold); });
+  for_each<Count>(kOnCpu && Across ? results : Count, [&](int i) { totals[i] = neutral<T>(job.fold); });
 
   const u64 share = (reduced.runs + job.splits - 1) / job.splits;
   const u64 end = results ? smaller(share * (split + 1), reduced.runs) : 0;
@@ -81,7 +82,7 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
   };
   sweep_runs(reduced, start, share * split + lane, end, job.lanes, add_run);
   if constexpr (!Across && Count > 1) {
-    with_fold<T>(job.fold, [&](auto combine) { fold_halves(totals, used, combine); });
+    with_fold<T>(job.fold, [&](auto combine) { fold_halves<Count / 2>(totals, combine); });
   }
 }
 
@@ -89,8 +90,7 @@ template <bool Across, class T, int Inputs>
 HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& expression, const Reduction& job,
                                     const ReduceWalk<Across, T, Inputs>& kept,
                                     const ReduceWalk<!Across, T, Inputs>& reduced) {
-  // A CPU vectorises a sum only if it has many totals. A GPU is better off with few registers.
-  constexpr int kCount = kOnCpu || Across ? kFormulaRun<T> : 1;
+  constexpr int kCount = Across ? kFormulaRun<T> : kTotalsOfAFold;
   // Neighbouring threads take neighbouring runs, whichever walk has them.
   const u32 runs_per_block = kStreamThreads / job.lanes;
   const u32 lane = Across ? thread_id() / runs_per_block : thread_id() % job.lanes;

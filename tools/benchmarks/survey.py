@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable
 
 from pyhip.units import format_seconds
-from tools.benchmarks.harness import once_seconds
+from tools.benchmarks.harness import on_gpu, once_seconds
 
-_ROUND_S, _LONG_CALL_S = 3e-3, 0.2
+_ROUND_S, _SPINNING_S, _LONG_CALL_S = 3e-3, 0.02, 0.2
 Job = Callable[[], object]
 
 
@@ -18,7 +18,10 @@ def seconds_of(*jobs: Job) -> list[float]:
     calls, rounds = [max(1, int(_ROUND_S / seconds)) for seconds in warm], 5 if max(warm) < 10 * _ROUND_S else 3
 
     def turn(job: Job, count: int) -> float:
-        once_seconds(job, count)  # Whoever came before has cooled the caches, or left threads spinning.
+        # Whoever came before has cooled the caches, and on the host may have left threads spinning.
+        settled_s = 0 if on_gpu() else _SPINNING_S
+        while settled_s >= 0:
+            settled_s -= count * once_seconds(job, count)
         return once_seconds(job, count)
 
     samples = [list(map(turn, jobs, calls)) for _ in range(rounds)]

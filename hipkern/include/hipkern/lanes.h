@@ -14,11 +14,34 @@ struct Words {
   Word at[kCount];
 };
 
-// Folds the first `count` of a thread's own totals into the first. `count` is a power of two.
-template <class T, class Combine>
-HIPKERN_DEVICE void fold_halves(T* totals, int count, Combine combine) {
-  for (int half = count / 2; half; half /= 2) {
-    for (int i = 0; i < half; ++i) totals[i] = combine(totals[i], totals[i + half]);
+// A CPU vectorises a fold only with many totals, and g++ keeps at most 16 in registers. A GPU does best with one.
+constexpr int kTotalsOfAFold = kOnCpu ? 16 : 1;
+
+// For a CPU: folds `term(i)` for each `i` below `count` into the totals in turn. It works in whole vectors, so it also
+// evaluates the terms up to the next multiple of their number, and drops those.
+template <class T, int Count, class Combine, class Term>
+HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combine combine, Term term) {
+  T held[Count];  // A copy that nothing points to can stay in registers.
+  for (int i = 0; i < Count; ++i) held[i] = totals[i];
+  i64 done = 0;
+  for (; done + Count <= count; done += Count) {
+    for (int i = 0; i < Count; ++i) held[i] = combine(held[i], term(done + i));
+  }
+  if (const i64 rest = count - done) {
+    for (i64 i = 0; i < Count; ++i) {
+      const T value = term(done + i);
+      held[i] = combine(held[i], i < rest ? value : neutral);
+    }
+  }
+  for (int i = 0; i < Count; ++i) totals[i] = held[i];
+}
+
+// Folds a thread's own totals into the first.
+template <int Half, class T, class Combine>
+HIPKERN_DEVICE void fold_halves(T* totals, Combine combine) {
+  if constexpr (Half > 0) {
+    for (int i = 0; i < Half; ++i) totals[i] = combine(totals[i], totals[i + Half]);
+    fold_halves<Half / 2>(totals, combine);
   }
 }
 
