@@ -51,7 +51,7 @@ class Row {
     return {tensor.operand.address + offset, tensor.operand.type};
   }
 
-  // Calls `visit(key, score, slot)`, where `slot` is below kSlots. `products` are those of the row's query with each key.
+  // Calls `visit(key, score, slot)`, with `slot` below kSlots. `products` are those of the row's query with each key.
   template <class Visit>
   HIPKERN_DEVICE void for_each_score(const double* products, Visit visit) const {
     const double scale = load_one<double>(box_.scale.operand, 0);
@@ -112,7 +112,8 @@ HIPKERN_KERNEL(attention_weights, kStreamThreads, Box parameter, double* product
     const auto most = [](double a, double b) { return larger(a, b); };
     const double top = row.fold(values, -infinity(), most, [](i64, double score) { return score; });
     const auto add = [](double a, double b) { return a + b; };
-    const double sum = row.fold(values, 0, add, [&](i64 key, double score) { return values[key] = weight(score, top); });
+    const double sum =
+        row.fold(values, 0, add, [&](i64 key, double score) { return values[key] = weight(score, top); });
     if (!row.is_first_lane()) return;
     divisors[row.number] = sum == 0 ? 1 : sum;
     if (box.stats.operand.address) store_one(row.of(box.stats), 0, top + hipkern::log(sum));

@@ -13,7 +13,7 @@ enum class Pool : u32 { kMaxSkippingPadding, kMaxWithZeroPadding, kMeanInside, k
 // a row can stand in for channels, if the padding cuts none of their windows short along that row.
 enum { kTarget, kSource, kIndex, kChannel, kPlace, kOperands = kPlace + kAxes };
 
-// pyhip/graph/ops/pooling.py fills this.
+// pyhip/graph/windows.py fills this.
 struct Window {
   Operand operands[kChannel];
   i64 image[kAxes], pooled[kAxes], size[kAxes], stride[kAxes], padding[kAxes];

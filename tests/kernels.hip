@@ -16,7 +16,9 @@ __global__ void geometry(unsigned* out) {
 }
 
 // Counts in slot `slot`, or in slot 0 if the two copies of that argument disagree.
-__global__ void tally(unsigned* counts, int slot, int same_slot) { atomicAdd(counts + (slot == same_slot ? slot : 0), 1u); }
+__global__ void tally(unsigned* counts, int slot, int same_slot) {
+  atomicAdd(counts + (slot == same_slot ? slot : 0), 1u);
+}
 
 // Copies only after a long chain of dependent arithmetic, which the compiler cannot drop.
 __global__ void slow_copy(float* target, const float* source, int steps) {

@@ -12,10 +12,10 @@ enum class Storage : u8 { kBool, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64, k
 
 // Which codes of a small float are not finite.
 enum class Specials : u8 {
-  kIeee,          // The top exponent holds infinities and NaNs.
-  kTopCodeIsNan,  // OCP's E4M3.
+  kIeee,            // The top exponent holds infinities and NaNs.
+  kTopCodeIsNan,    // OCP's E4M3.
   kMinusZeroIsNan,  // The FNUZ forms.
-  kExponentOnly,  // E8M0: no sign, no zero, and the top code is NaN.
+  kExponentOnly,    // E8M0: no sign, no zero, and the top code is NaN.
 };
 
 struct ElementType {
@@ -24,7 +24,9 @@ struct ElementType {
   Specials specials;
 
   // Two bits for each kind of storage, the first lowest, hold the logarithm.
-  HIPKERN_DEVICE u32 bytes() const { return 1u << (0b11'10'01'01'00'11'11'10'10'01'01'00'00'00 >> 2 * u32(storage) & 3); }
+  HIPKERN_DEVICE u32 bytes() const {
+    return 1u << (0b11'10'01'01'00'11'11'10'10'01'01'00'00'00 >> 2 * u32(storage) & 3);
+  }
 };
 
 HIPKERN_DEVICE ElementType unhoisted(ElementType type) { return bit_cast<ElementType>(unhoisted(bit_cast<u32>(type))); }

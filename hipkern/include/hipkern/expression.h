@@ -39,7 +39,7 @@ struct Sweep {
   bool is_first, is_last;
 };
 
-// Brings `values` up to date with the run at `offsets`. The first input's are always loaded, since results replace them.
+// Brings `values` up to date with the run at `offsets`. The first input is always loaded, as results replace it.
 template <class T, int Inputs, int Length>
 HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
                                 Sweep sweep, T (&values)[Inputs][Length]) {

@@ -51,8 +51,6 @@
 
 namespace hipkern {
 
-using i8 = signed char;
-using i16 = short;
 using i32 = int;
 using i64 = long long;
 using u8 = unsigned char;

@@ -10,7 +10,7 @@ namespace hipkern {
 template <class T>
 constexpr int kRunLength = (kOnCpu ? 2048 : 32) / sizeof(T);
 
-// Calls `visit(i)` for each `i` below `count`. On a GPU `i` is a constant, so that arrays indexed by it stay in registers.
+// Calls `visit(i)` for each `i` below `count`. On a GPU `i` is a constant, so arrays indexed by it stay in registers.
 template <int Length, class Visit>
 HIPKERN_DEVICE void for_each(int count, Visit visit) {
   if constexpr (kOnCpu) {
