@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import uuid
 from pathlib import Path
 from typing import Any
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, FormatError
 from pyhip.graph.limits import MAX_FILE_BYTES
+from pyhip.replacing import replace_file
 
 
 def check_size(nbytes: int) -> None:
@@ -27,15 +27,9 @@ def read_file(path: Path) -> bytes:
 
 
 def write_file(path: Path, data: bytes | memoryview) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, data)
     except OSError as error:
         raise ArgumentValueError(f"cannot write {path}: {error.strerror}") from None
 

@@ -2,12 +2,12 @@
 
 import json
 import math
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pyhip.errors import FormatError
+from pyhip.replacing import replace_file
 
 Entry = dict[str, Any]
 Identity = tuple[str, str, bool]
@@ -48,9 +48,4 @@ def save_timings(path: Path, entries: Iterable[Entry]) -> None:
     document = {"format": _FORMAT, "version": _VERSION, "timings": [merged[key] for key in sorted(merged)]}
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, (json.dumps(document, indent=1) + "\n").encode())

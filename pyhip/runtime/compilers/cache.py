@@ -12,6 +12,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from pyhip.replacing import replace_file
+
 MAX_CACHE_BYTES, MAX_CACHE_ENTRIES = 2**30, 10_000
 _CHECKSUM_BYTES = 32
 _SUFFIX = ".pyhip"
@@ -96,11 +98,6 @@ class CacheEntry:
                 states.append((path, digest, stamp if stamp and stamp[-1] < started_ns else None))
             body = json.dumps(states).encode() + b"\n" + image
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Named like an entry, so that what a killed process leaves behind is evicted in its turn.
-            partial = self.path.with_stem(f"partial-{os.urandom(16).hex()}")
-            try:
-                partial.write_bytes(self._checksum(body) + body)
-                partial.replace(self.path)
-            finally:
-                partial.unlink(missing_ok=True)
+            # With this suffix, what a killed process leaves behind is evicted in its turn.
+            replace_file(self.path, self._checksum(body) + body, draft_suffix=_SUFFIX)
             _evict_oldest(self.path.parent)
