@@ -94,8 +94,8 @@ class Case(GraphBuilder):
         super().__init__(dtype=dtype)
         self.layout = layout
 
-    def of(self, *dims: int, dtype: str | None = None) -> Tensor:
-        return self.input(dims, dtype, strides=steps_of(dims, self.layout))
+    def of(self, *dims: int) -> Tensor:
+        return self.input(dims, strides=steps_of(dims, self.layout))
 
     def add(self, *operation: type, **fields: object) -> dict[str, Tensor]:
         results = super().add(*operation, **fields)

@@ -21,7 +21,7 @@ from pyhip.runtime.array import DeviceArray, to_device
 from pyhip.runtime.device import Device
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import OUT_OF_MEMORY
-from pyhip.runtime.shapes import ShapeLike, ceil_div
+from pyhip.runtime.shapes import round_up
 from pyhip.runtime.stream import wait_for_stream
 from pyhip.units import format_bytes
 
@@ -91,14 +91,12 @@ class Plan:
         self._places.append(_Place(self._constants[-1].ptr, in_arena=False))
         return View(len(self._places) - 1, data_type_of(values.dtype), values.shape, dense_strides(values.shape))
 
-    def launch(
-        self, kernel: Kernel, grid: ShapeLike, block: ShapeLike, *arguments: object, shared_bytes: int = 0
-    ) -> None:
+    def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: object) -> None:
         """A `View` is passed as the address of its first element. A tuple is a struct of `bytes` and such addresses."""
 
         def bind(addresses: Addresses) -> Action:
             resolved = (_resolve(argument, addresses) for argument in arguments)
-            return functools.partial(kernel.launch_at, grid, block, *resolved, shared_bytes=shared_bytes)
+            return functools.partial(kernel.launch_at, blocks, threads, *resolved)
 
         self._steps.append(bind)
 
@@ -141,7 +139,7 @@ class Plan:
 
     def _reserve(self, extent: range, data_type: DataType, uid: int | None) -> int:
         itemsize, start = ELEMENTS[data_type].itemsize, 0
-        nbytes = ceil_div(len(extent) * itemsize, _ALIGNMENT) * _ALIGNMENT
+        nbytes = round_up(len(extent) * itemsize, _ALIGNMENT)
         for taken_start, taken_end in sorted(self._reserved.values()):
             if start + nbytes <= taken_start:
                 break

@@ -67,6 +67,3 @@ class View:
         size, stride = self.dims[axis], self.strides[axis]
         dims = (*self.dims[:axis], size // inner, inner, *self.dims[axis + 1 :])
         return replace(self, dims=dims, strides=(*self.strides[:axis], stride * inner, *self.strides[axis:]))
-
-    def permute(self, axes: Sequence[int]) -> View:
-        return replace(self, dims=tuple(self.dims[a] for a in axes), strides=tuple(self.strides[a] for a in axes))

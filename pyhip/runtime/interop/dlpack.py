@@ -7,7 +7,7 @@ from pyhip.errors import ArgumentTypeError
 from pyhip.runtime.elements import DType, dtype_name, to_dtype
 
 VERSION = (1, 1)
-CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+CPU, CUDA, CUDA_HOST, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 11, 13
 READ_ONLY_FLAG, COPIED_FLAG = 1, 2
 
 _FP8_NAMES = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")

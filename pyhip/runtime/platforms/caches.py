@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 KIB, MIB = 2**10, 2**20
 KFD_NODES = Path("/sys/devices/virtual/kfd/kfd/topology/nodes")
-CPU_NODES = Path("/sys/devices/system/cpu")
+_CPU_NODES = Path("/sys/devices/system/cpu")
 _UNKNOWN_LAST_LEVEL = 256 * MIB
 
 # (L2, Infinity Cache) in MiB, of the largest product of each target.
@@ -71,11 +71,11 @@ def amd_caches(architecture: str, pci_address: str, l2_bytes: int, nodes: Path =
     return Caches(levels, f"pyhip's table, for the largest {target} product")
 
 
-def cpu_caches(nodes: Path = CPU_NODES) -> Caches:
+def cpu_caches() -> Caches:
     """Sums the caches of the cores that this process may use, counting a shared one once."""
     sizes = {}
     for cpu in os.sched_getaffinity(0):
-        for cache in nodes.glob(f"cpu{cpu}/cache/index*/size"):
+        for cache in _CPU_NODES.glob(f"cpu{cpu}/cache/index*/size"):
             level, sharers = ((cache.parent / name).read_text() for name in ("level", "shared_cpu_list"))
             sizes[int(level), sharers] = int(cache.read_text().rstrip("K\n")) * KIB
     levels: Counter[int] = Counter()
