@@ -27,7 +27,7 @@ from pyhip.runtime.interop.borrowing import as_span
 from pyhip.runtime.shapes import Shape, c_strides
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
-from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
+from pyhip.runtime.streaming import BYTES_PER_ELEMENT, Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.transfer import to_host
 from pyhip.runtime.walk import Space
 
@@ -39,7 +39,6 @@ _SETTINGS, _FINDINGS = struct.Struct("2d4s4s3i4x"), struct.Struct("QQdQdQ")
 _Findings = tuple[int, int, float, int, float, int]
 _NOWHERE = 2**64 - 1
 _NOTHING: _Findings = 0, _NOWHERE, 0.0, _NOWHERE, 0.0, _NOWHERE
-_BYTES_PER_ELEMENT = 8  # Any element costs about as much as this much memory traffic.
 
 
 @dataclass(slots=True)
@@ -206,7 +205,7 @@ def _plan(device: Device, shape: Shape, rtol: float | None, atol: float | None, 
     rtol, atol = _with_defaults(elements[0], rtol, atol)
     usually_equal = dtypes[0] == dtypes[1] and elements[0].storage <= Storage.F8
     settings = _SETTINGS.pack(rtol, atol, *(element.code for element in elements), *imag_offsets, usually_equal)
-    return _Plan(kernel, settings, kernel.plan(space, arrays, _BYTES_PER_ELEMENT), space.size, rtol, atol)
+    return _Plan(kernel, settings, kernel.plan(space, arrays, BYTES_PER_ELEMENT), space.size, rtol, atol)
 
 
 def _combined(records: bytes) -> _Findings:

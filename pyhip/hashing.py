@@ -18,7 +18,7 @@ from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import DType, dtype_name, is_complex
 from pyhip.runtime.interop.borrowing import as_span
-from pyhip.runtime.shapes import Shape, ShapeLike, c_strides, to_shape
+from pyhip.runtime.shapes import Shape, ShapeLike, c_strides, common_power_of_two, to_shape
 from pyhip.runtime.span import Span, complex_parts
 from pyhip.runtime.stream import StreamLike
 from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
@@ -225,6 +225,5 @@ def _words(dtype: DType) -> tuple[int, tuple[tuple[int, int], ...]]:
             runs[-1] = range(runs[-1].start, max(run.stop, runs[-1].stop))
         else:
             runs.append(run)
-    bits = functools.reduce(lambda bits, run: bits | run.start | run.stop, runs, dtype.itemsize | _WIDEST_WORD)
-    word = bits & -bits
+    word = common_power_of_two(_WIDEST_WORD, dtype.itemsize, *(end for run in runs for end in (run.start, run.stop)))
     return word, tuple((run.start // word, len(run) // word) for run in runs)

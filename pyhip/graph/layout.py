@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from pyhip.runtime.shapes import byte_range
+
 Dims = tuple[int, ...]
 
 
@@ -28,10 +30,9 @@ def memory_order(dims: Sequence[int], strides: Sequence[int]) -> Dims:
     return tuple(sorted(range(len(dims)), key=lambda axis: (-abs(strides[axis]), dims[axis] > 1)))
 
 
-def extent(dims: Sequence[int], strides: Sequence[int]) -> range:
+def extent(dims: Dims, strides: Dims) -> range:
     """The offsets from the lowest element to the highest. It starts below 0 if a stride is negative."""
-    reaches = [(size - 1) * stride for size, stride in zip(dims, strides, strict=True)]
-    return range(sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + 1)
+    return range(*byte_range(dims, strides, itemsize=1))
 
 
 def is_nested(dims: Sequence[int], strides: Sequence[int]) -> bool:
@@ -46,6 +47,11 @@ def is_nested(dims: Sequence[int], strides: Sequence[int]) -> bool:
 
 def without_ones(dims: Sequence[int]) -> Dims:
     return tuple(size for size in dims if size != 1)
+
+
+def reduced_dims(dims: Dims, kept: Dims) -> Dims:
+    """The dims of what one element of `kept` stands for: 1 wherever `kept` has the axis."""
+    return tuple(1 if kept_size > 1 else size for size, kept_size in zip(dims, kept, strict=True))
 
 
 def broadcasts_to(dims: Sequence[int], target: Sequence[int]) -> bool:

@@ -6,10 +6,10 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from pyhip.graph.formulas import FORMULAS
-from pyhip.graph.operands import BYTES_PER_ELEMENT, are_integers, memories, operand, space_of
+from pyhip.graph.operands import are_integers, memories, operand, space_of
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
-from pyhip.runtime.streaming import streaming_kernel
+from pyhip.runtime.streaming import BYTES_PER_ELEMENT, streaming_kernel
 
 _SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
 # At least this many elements start a sweep, to fill the device.
@@ -21,7 +21,7 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
     formula = FORMULAS[name]
     exact = formula.is_exact and are_integers(out, *inputs) and all(float(value).is_integer() for value in settings)
     kernel = streaming_kernel(plan.device, "map", f"map_{'exact' if exact else 'real'}_{len(inputs)}")
-    starts = _STARTS_ON_CORES if kernel.threads == 1 else _STARTS_IN_BLOCKS
+    starts = _STARTS_ON_CORES if kernel.on_cores else _STARTS_IN_BLOCKS
     for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], starts):
         arguments = operand(views[0]), formula.applied_to(views[1:], settings)
         repeats = struct.pack(f"{len(views) + 1}q", *steps, count)

@@ -10,13 +10,13 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 
-from pyhip.graph.layout import Dims
-from pyhip.graph.operands import BYTES_PER_ELEMENT, NO_OPERAND, cut_row, operand, space_of
+from pyhip.graph.layout import Dims, reduced_dims
+from pyhip.graph.operands import NO_OPERAND, cut_row, operand, space_of
 from pyhip.graph.plan import Plan
 from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.view import View
 from pyhip.runtime.shapes import ceil_div, power_of_two_within
-from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
+from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _END = struct.Struct("d2I")
@@ -46,7 +46,7 @@ class _Job:
         self._operands = *arrays, views.get("mean"), views.get("inv_variance")
         everywhere = [(view or x).broadcast_to(x.dims) for view in self._operands]
         self.groups = space_of(statistic, everywhere)
-        self.members = space_of(_member_dims(x, statistic), everywhere[: len(arrays)])
+        self.members = space_of(reduced_dims(x.dims, statistic), everywhere[: len(arrays)])
         # Sums over the groups are written so seldom that their stores should not decide the cut.
         streamed = arrays if arrays[-1].size == x.size else arrays[:-1]
         self.cut = cut_row(kernel, self.members, self.groups, streamed, written=3)
@@ -60,10 +60,6 @@ class _Job:
         walks = (piece.walk for piece in (*self.groups.pieces(Cut(0, 1)), *self.members.pieces(self.cut)))
         job = *fields, _END.pack(self.members.size, passes, lanes)
         plan.launch(kernel.kernel, blocks, kernel.threads, job, *walks)
-
-
-def _member_dims(x: View, statistic: Dims) -> Dims:
-    return tuple(1 if kept > 1 else size for size, kept in zip(x.dims, statistic, strict=True))
 
 
 def _normalising(plan: Plan, views: Views, statistic: Dims) -> _Job:
@@ -85,7 +81,7 @@ def _pays(kernel: StreamingKernel, group: Axis, x: Space) -> bool:
     if x.size <= _SHORT_GROUP:
         return True
     longest = _LONGEST_GROUP if x.size >= _MANY_GROUPS * group.size else _SHORT_GROUP
-    shortest = _SHORTEST_ROW_OF_A_CORE if kernel.threads == 1 else 1
+    shortest = _SHORTEST_ROW_OF_A_CORE if kernel.on_cores else 1
     return shortest <= group.size <= longest and group.steps[0] == x.row.steps[0]
 
 
@@ -102,10 +98,10 @@ def normalise_groups(plan: Plan, views: Views, statistic: Dims, epsilon: View | 
 
 def sum_over_groups(plan: Plan, views: Views, statistic: Dims) -> None:
     """Writes dscale and any dbias, in one pass over x and dy."""
-    x, dx, dims = views["x"], views["dx"], _member_dims(views["x"], statistic)
+    x, dx, dims = views["x"], views["dx"], reduced_dims(views["x"].dims, statistic)
     kernel = streaming_kernel(plan.device, "normalise", "sum_over_groups")
     size = math.prod(dims)
-    tasks = _TASKS_OF_CORES if kernel.threads == 1 else _TASKS_OF_THREADS
+    tasks = _TASKS_OF_CORES if kernel.on_cores else _TASKS_OF_THREADS
     parts = max(1, min(tasks // ceil_div(size, kernel.run_length), x.size // size // _GROUPS_PER_TASK))
     # Each part has two rows, which lie as a group of dx does.
     sums = plan.scratch((parts, 2, *dims), order=(0, 1, *(axis + 2 for axis in dx.order)))

@@ -15,8 +15,6 @@ from pyhip.runtime.walk import Cut, Space
 Parts = tuple[View | bytes, ...]
 """The fields of a struct. A view stands for its address."""
 NO_OPERAND: Parts = (bytes(16),)
-BYTES_PER_ELEMENT = 8
-"""Any element costs about as much as this much memory traffic."""
 
 
 def operand(view: View) -> Parts:
@@ -44,5 +42,5 @@ def cut_row(
 ) -> Cut:
     """Runs on the innermost axis of `space`, which is walked from each element of `others`."""
     both = Space(tuple(map(operator.add, space.starts, others.starts)), space.axes + others.axes)
-    is_dense = kernel.threads == 1 or suits_vectors(both, kernel.run_length, memories(arrays, written))
+    is_dense = kernel.on_cores or suits_vectors(both, kernel.run_length, memories(arrays, written))
     return Cut(0, kernel.run_length, interleaved=0 if is_dense else 1)

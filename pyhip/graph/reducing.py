@@ -9,13 +9,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pyhip.graph.formulas import FORMULAS
-from pyhip.graph.layout import Dims, broadcast_dims
-from pyhip.graph.operands import BYTES_PER_ELEMENT, are_integers, cut_row, operand, space_of
+from pyhip.graph.layout import Dims, broadcast_dims, reduced_dims
+from pyhip.graph.operands import are_integers, cut_row, operand, space_of
 from pyhip.graph.plan import Plan
 from pyhip.graph.tensor import DataType
 from pyhip.graph.view import View
 from pyhip.runtime.shapes import ceil_div, power_of_two_within
-from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
+from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd3I4x")
@@ -43,7 +43,7 @@ _FOR_BLOCKS = _Tuning(short_row=4, tasks=4096, task_elements=1 << 14)
 
 
 def _tuning(kernel: StreamingKernel) -> _Tuning:
-    return _FOR_LONE_THREADS if kernel.threads == 1 else _FOR_BLOCKS
+    return _FOR_LONE_THREADS if kernel.on_cores else _FOR_BLOCKS
 
 
 def reduce_into(plan: Plan, out: View, fold: Fold, name: str, *inputs: View, mean: bool = False) -> None:
@@ -60,7 +60,7 @@ def reduce_into(plan: Plan, out: View, fold: Fold, name: str, *inputs: View, mea
 def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View], divisor: int) -> None:
     formula, dims = FORMULAS[name], inputs[0].dims
     exact = formula.is_exact and are_integers(out, *inputs) and divisor == 1
-    reduced_dims = tuple(1 if kept > 1 else size for size, kept in zip(dims, out.dims, strict=True))
+    folded = reduced_dims(dims, out.dims)
 
     def space(over: Dims, target: View) -> Space:
         return space_of(over, [*inputs, target.broadcast_to(dims)])
@@ -70,7 +70,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
             plan.device, "reduce", f"reduce_{direction}_{'exact' if exact else 'real'}_{len(inputs)}"
         )
 
-    kept, reduced = space(out.dims, out), space(reduced_dims, out)
+    kept, reduced = space(out.dims, out), space(folded, out)
     across = _goes_across(kept.row, reduced.row, _tuning(kernel_for("along")))
     kernel = kernel_for("across" if across else "along")
     lanes, groups, splits = _divide(kept, reduced, across, kernel)
@@ -78,7 +78,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     target, split_stride = out, 0
     if splits > 1:
         # The splits of a result lie along the first reduced axis, where a second launch folds them.
-        axis = next(axis for axis, size in enumerate(reduced_dims) if size > 1)
+        axis = next(axis for axis, size in enumerate(folded) if size > 1)
         order = (axis, *(other for other in inputs[0].order if other != axis))
         partial_dims = (*out.dims[:axis], splits, *out.dims[axis + 1 :])
         partials = plan.scratch(partial_dims, DataType.INT64 if exact else DataType.DOUBLE, order)

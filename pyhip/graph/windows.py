@@ -33,7 +33,7 @@ class Sliding(NamedTuple):
 
 def gather_windows(plan: Plan, name: str, sliding: Sliding, target: View, source: View, index: View | None) -> None:
     kernel, rank = streaming_kernel(plan.device, "window", name), len(target.dims)
-    is_forward, run = not name.endswith("gradient"), _RUN_OF_A_LONE_THREAD if kernel.threads == 1 else _RUN_IN_A_BLOCK
+    is_forward, run = not name.endswith("gradient"), _RUN_OF_A_LONE_THREAD if kernel.on_cores else _RUN_IN_A_BLOCK
     image, pooled = (source, target) if is_forward else (target, source)
     indices = index or replace(source, strides=(0,) * rank)
 
@@ -48,7 +48,7 @@ def gather_windows(plan: Plan, name: str, sliding: Sliding, target: View, source
     places = [tuple(int(axis == own >= 2) for axis in range(rank)) for own in range(rank - _KERNEL_AXES, rank)]
     inner = _unpadded_columns(sliding, source, target) if is_forward else range(0)
     operands = *operand(target), *operand(source), *(operand(index) if index else NO_OPERAND)
-    for axis, columns in _parts(target, inner, run, kernel.threads == 1):
+    for axis, columns in _parts(target, inner, run, kernel.on_cores):
         dims, is_row = [*target.dims[:-1], len(columns)], axis == rank - 1
         channels, channel = dims[axis], tuple(int(other == axis) for other in range(rank))
         strides = [step[axis] for step in steps]

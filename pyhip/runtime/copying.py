@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import operator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pyhip.runtime.cuts import SECTOR_BYTES, VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
-from pyhip.runtime.shapes import Shape
+from pyhip.runtime.shapes import Shape, common_power_of_two
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
 from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
@@ -23,11 +24,8 @@ def _in_words(of_bytes: Space, misalignments: Shape) -> tuple[Space, int]:
     row, *outer = of_bytes.axes
     if set(row.steps) != {1}:
         return of_bytes, 1
-    bits = VECTOR_BYTES | row.size
-    for k, misalignment in enumerate(misalignments):
-        for place in (of_bytes.starts[k] + misalignment, *(axis.steps[k] for axis in outer)):
-            bits |= place
-    word = bits & -bits
+    starts = map(operator.add, of_bytes.starts, misalignments)
+    word = common_power_of_two(VECTOR_BYTES, row.size, *starts, *(step for axis in outer for step in axis.steps))
     words = [] if row.size == word and outer else [Axis(row.size // word, (word,) * len(misalignments))]
     return of_bytes._replace(axes=(*words, *outer)), word
 
@@ -83,7 +81,7 @@ def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
             kernel.run(blocks, ptr, pattern * (width // word), walk, stream=stream)
         return
     # The words of the element differ, so each is filled as an array of its own.
-    word = min(word, itemsize & -itemsize)
+    word = common_power_of_two(word, itemsize)
     for start in range(0, itemsize, word):
         words = target.restrided(start, target.shape, target.strides, np.dtype(f"V{word}"))
         fill_on_device(words, element[start : start + word], stream)

@@ -24,6 +24,12 @@ def power_of_two_within(limit: int) -> int:
     return 1 << max(limit, 1).bit_length() - 1
 
 
+def common_power_of_two(*numbers: int) -> int:
+    """The largest that divides them all."""
+    divisor = math.gcd(*numbers)
+    return divisor & -divisor
+
+
 def to_integers(values: ShapeLike, what: str) -> Shape:
     if type(values) is int:
         return (values,)
@@ -60,11 +66,7 @@ def is_contiguous(shape: Shape, strides: Shape, itemsize: int) -> bool:
 
 def alignment(address: int, shape: Shape, strides: Shape) -> int:
     """The largest power of two, up to 256, that divides the address of every element."""
-    bits = address | 256
-    for size, stride in zip(shape, strides, strict=True):
-        if size > 1:
-            bits |= stride
-    return bits & -bits
+    return common_power_of_two(256, address, *[step for size, step in zip(shape, strides, strict=True) if size > 1])
 
 
 def byte_range(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:

@@ -13,6 +13,9 @@ from pyhip.runtime.shapes import ceil_div
 from pyhip.runtime.stream import StreamLike, resolve_stream, wait_for_stream
 from pyhip.runtime.walk import Space
 
+BYTES_PER_ELEMENT = 8
+"""An element that is read as a number costs about as much as this much memory traffic, whatever its type."""
+
 _WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
 _MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
 _MOST_COLLECTED_BLOCKS = records.MOST_BYTES // 64  # No record is longer.
@@ -32,11 +35,13 @@ class StreamingKernel:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.device, self._launch, self.threads = kernel.device, kernel.launch_at, kernel.max_block_size
+        self.on_cores = self.threads == 1
+        """Whether a block is one CPU core's work, and not that of a GPU's waves."""
         walks = (_WALK_TYPE.fullmatch(parameter.type_name) for parameter in kernel.parameters)
         self.run_length = max((int(walk[1]) for walk in walks if walk), default=1)
         self._max_blocks = kernel.resident_blocks(self.threads)
         self._block_bytes = 32 * self.threads
-        if self.threads == 1:
+        if self.on_cores:
             # A block is one core's chunk. It must be worth waking a core for, and spare chunks even out the load.
             self._block_bytes, self._max_blocks = 2**18, 8 * self._max_blocks
         self._idle_buffers = records.idle_buffers(self.device)
@@ -46,7 +51,7 @@ class StreamingKernel:
         """The launches that suit the device. An element costs about as much as `element_bytes` of memory traffic."""
         if not space.size:
             return []
-        if self.threads == 1:
+        if self.on_cores:
             pieces = space.pieces(cuts.for_cores(space, self.run_length, arrays))
             return [Pass(self.blocks_for(piece.size * element_bytes), piece.walk) for piece in pieces]
         # A small job ends soonest if all threads of its block have a part in it.
@@ -64,7 +69,7 @@ class StreamingKernel:
 
     def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
         """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
-        return min(tasks, self.blocks_for(nbytes) if self.threads == 1 else _MOST_BLOCKS)
+        return min(tasks, self.blocks_for(nbytes) if self.on_cores else _MOST_BLOCKS)
 
     def run(self, blocks: int, *arguments: object, stream: StreamLike) -> None:
         if stream is not None:

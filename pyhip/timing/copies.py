@@ -15,7 +15,7 @@ from pyhip.rotating import ALIGNMENT
 from pyhip.runtime.array import DeviceArray
 from pyhip.runtime.copying import copy_on_device
 from pyhip.runtime.cuts import SECTOR_BYTES, Memory
-from pyhip.runtime.shapes import ceil_div, round_up
+from pyhip.runtime.shapes import ceil_div, common_power_of_two, round_up
 from pyhip.runtime.span import Pointer, Span
 from pyhip.runtime.stream import Stream
 from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
@@ -89,8 +89,7 @@ def _regions(arrays: list[Span]) -> list[_Region]:
             merged.append((low, high, array))
     regions, end = [], 0
     for low, high, array in merged:
-        bits = low | high | _WORD.itemsize
-        word = bits & -bits
+        word = common_power_of_two(_WORD.itemsize, low, high)
         offset = round_up(end, ALIGNMENT) + low % ALIGNMENT
         regions.append(
             _Region(array.restrided(low - array.ptr, ((high - low) // word,), (word,), np.dtype(f"u{word}")), offset)
