@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 from pyhip.graph.layout import Dims
@@ -23,12 +24,20 @@ _BYTES_PER_RESULT = 16  # A result costs about as much as this much memory traff
 _SHORTEST_ROW, _FEW_RESULTS = 8, 1 << 12
 
 
+class Pool(IntEnum):
+    """Numbered as in hipkern/window.hip."""
+
+    MAX_SKIPPING_PADDING = 0
+    MAX_WITH_ZERO_PADDING = 1
+    MEAN_INSIDE = 2
+    MEAN_WITH_PADDING = 3
+
+
 class Sliding(NamedTuple):
     window: Dims
     stride: Dims
     padding: Dims
-    pool: int
-    """The kernel's `Pool`."""
+    pool: Pool
 
 
 def gather_windows(plan: Plan, name: str, sliding: Sliding, target: View, source: View, index: View | None) -> None:

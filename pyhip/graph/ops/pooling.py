@@ -30,7 +30,7 @@ from pyhip.graph.record import require
 from pyhip.graph.reducing import Fold, reduce_into
 from pyhip.graph.tensor import PER_AXIS, DataType, Tensor
 from pyhip.graph.view import View
-from pyhip.graph.windows import Sliding, gather_windows
+from pyhip.graph.windows import Pool, Sliding, gather_windows
 from pyhip.runtime.shapes import ceil_div
 
 _LARGE_WINDOW = 48  # From here on a window is worth several threads, as the reduce kernel has them.
@@ -91,11 +91,12 @@ class _Pooling(Operation):
         sliding = Sliding(self.window, self.stride, self.pre_padding, self._pool())
         gather_windows(plan, name, sliding, target, source, None if index is None else plan.view(index))
 
-    def _pool(self) -> int:
-        """The kernel's `Pool`."""
+    def _pool(self) -> Pool:
         if self.resample_mode == ResampleMode.MAXPOOL:
-            return 0 if self.padding_mode == PaddingMode.NEG_INF_PAD else 1
-        return 2 if self.resample_mode == ResampleMode.AVGPOOL_EXCLUDE_PADDING else 3
+            skips_padding = self.padding_mode == PaddingMode.NEG_INF_PAD
+            return Pool.MAX_SKIPPING_PADDING if skips_padding else Pool.MAX_WITH_ZERO_PADDING
+        skips_padding = self.resample_mode == ResampleMode.AVGPOOL_EXCLUDE_PADDING
+        return Pool.MEAN_INSIDE if skips_padding else Pool.MEAN_WITH_PADDING
 
     def terms(self, tensors: Tensors) -> int:
         return math.prod(self.window)
