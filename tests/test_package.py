@@ -51,7 +51,7 @@ def test_the_demo_runs_the_main_job(device, run_python):
 
 
 LAYERS = [
-    ("errors", "units", "flatbuffer"),
+    ("errors", "units", "flatbuffer", "nesting", "replacing"),
     ("runtime",),
     ("hashing", "comparison", "rotating", "const_data", "wave_queue"),
     ("timing",),

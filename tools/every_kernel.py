@@ -23,7 +23,7 @@ from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.elements import ELEMENT_TYPES, parse_dtype
 from pyhip.runtime.image import Image
 from pyhip.runtime.shapes import Shape, byte_range
-from pyhip.timing.copies import pull_into_cache
+from pyhip.timing.caching import pull_into_cache
 
 SHAPES = [(1,), (3, 5), (4099,), (64, 128), (67, 131), (1031, 3), (3, 5, 7, 33)]
 LARGE_SHAPES = [(260, 1028), (300_007,)]

@@ -8,8 +8,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 
+from pyhip.graph.boxes import boxes, fitting
 from pyhip.graph.contraction import Contraction, contract
-from pyhip.graph.contraction.problem import boxes, fitting
 from pyhip.graph.mapping import map_into
 from pyhip.graph.plan import Plan
 from pyhip.graph.reducing import Fold, reduce_into

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.hashing import hash_buffer
+from pyhip.nesting import items_of
 from pyhip.repro.fingerprint import Fingerprint, Observed, all_match, describe_changes, fingerprints
 from pyhip.repro.naming import named_arrays
 from pyhip.runtime.copying import contiguous_copy, copy_on_device
@@ -14,7 +15,6 @@ from pyhip.runtime.device import Device, device as find_device
 from pyhip.runtime.interop.borrowing import borrow
 from pyhip.runtime.kernel import BoundLaunch
 from pyhip.runtime.span import Pointer, Span
-from pyhip.timing.copies import map_items
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,7 @@ def check_determinism(fn: Callable[..., object], *args: object, runs: int = 10) 
 def _array_arguments(args: tuple[object, ...]) -> dict[str, Span]:
     arrays = {}
     for number, argument in enumerate(args, 1):
-        items: list[object] = []
-        map_items(argument, items.append)
-        for place, item in enumerate(items, 1):
+        for place, item in enumerate(items_of(argument), 1):
             if (span := _memory_of(item)) is not None:
                 arrays[f"argument {number}" if item is argument else f"item {place} of argument {number}"] = span
     return arrays

@@ -1,10 +1,6 @@
 """Copies of a call's arrays, with the strides, alignment and overlaps of the originals."""
 
-import copy
-import functools
-import operator
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,27 +10,12 @@ from pyhip.hashing import hash_buffer
 from pyhip.rotating import ALIGNMENT
 from pyhip.runtime.array import DeviceArray
 from pyhip.runtime.copying import copy_on_device
-from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.shapes import ceil_div, common_power_of_two, round_up
 from pyhip.runtime.span import Pointer, Span
 from pyhip.runtime.stream import Stream
-from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
-from pyhip.runtime.walk import Space
+from pyhip.timing.caching import pull_into_cache
 
 _WORD = np.dtype(np.uint64)
-
-
-def map_items(value: Any, convert: Callable[[Any], object]) -> Any:
-    """Replaces each item of `value`, and of the tuples, lists and dicts inside it."""
-    if isinstance(value, tuple):
-        items = [map_items(item, convert) for item in value]
-        return value if all(map(operator.is_, items, value)) else getattr(value, "_make", type(value))(items)
-    if isinstance(value, list | dict):
-        replaced = copy.copy(value)  # It keeps a subclass, such as the OrderedDict of a state_dict.
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            replaced[key] = map_items(item, convert)
-        return replaced
-    return convert(value)
 
 
 def like(original: Any, span: Span) -> Any:
@@ -57,18 +38,6 @@ def like(original: Any, span: Span) -> Any:
     array = adopt(DeviceArray(span.device, span.lend(), span.ptr, span.shape, span.strides, span.dtype)[flips])
     array = array[flips] if min(span.strides, default=0) < 0 else array
     return array.requires_grad_() if getattr(original, "requires_grad", False) else array
-
-
-def pull_into_cache(words: Span, stream: Stream | None) -> None:
-    """Reads contiguous 64-bit words."""
-    kernel = streaming_kernel(words.device, "timer", "read_words")
-    for blocks, walk in _reading(kernel, words.size, words.ptr % SECTOR_BYTES):
-        kernel.run(blocks, 0, words.ptr, walk, stream=stream)
-
-
-@functools.lru_cache(maxsize=256)
-def _reading(kernel: StreamingKernel, words: int, misalignment: int) -> list[Pass]:
-    return kernel.plan(Space.of((words,), [(8,)]), [Memory(8, misalignment)], 8)
 
 
 class _Region(NamedTuple):

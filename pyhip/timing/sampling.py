@@ -12,6 +12,7 @@ import numpy as np
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, TimingError
 from pyhip.hashing import Digest, hash_buffer
+from pyhip.nesting import items_of, map_items
 from pyhip.rotating import DISPLACEMENT_MARGIN, copies_to_displace
 from pyhip.runtime.array import zeros
 from pyhip.runtime.copying import contiguous_copy, copy_on_device
@@ -29,7 +30,8 @@ from pyhip.runtime.stream import (
     wait_for_stream,
     watching_streams,
 )
-from pyhip.timing.copies import Copies, like, map_items, pull_into_cache
+from pyhip.timing.caching import pull_into_cache
+from pyhip.timing.copies import Copies, like
 from pyhip.timing.result import Method, Timing
 from pyhip.timing.stopwatch import Action, Stalled, nothing, stopwatch_of
 
@@ -103,8 +105,7 @@ def bench(
 
 def _find_arrays(args: tuple[object, ...]) -> tuple[dict[int, Span], list[Loan]]:
     """The arrays among the arguments, by the identity of each argument, and those that other libraries own."""
-    items: list[object] = []
-    map_items(args, items.append)
+    items = items_of(args)
     loans = {id(item): loan for item in items if (loan := borrow(item))}
     own = {id(item): item for item in items if isinstance(item, Span)}
     own |= {id(item): item.span for item in items if isinstance(item, Pointer)}

@@ -17,7 +17,7 @@ from pyhip.runtime.image import Image
 from pyhip.runtime.native import SOURCES
 from pyhip.runtime.streaming import StreamingKernel
 from pyhip.runtime.walk import Space
-from pyhip.timing.copies import pull_into_cache
+from pyhip.timing.caching import pull_into_cache
 from tools.benchmarks.harness import Table, on_gpu, peer, random_bits, wall_seconds
 
 OPENMP_LOOP = """
