@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import json
 import subprocess
 import sys
@@ -61,24 +62,47 @@ LAYERS = [
 
 def layer_of(module):
     """Whatever is not listed is a front end, at the top."""
-    return next((n for n, names in enumerate(LAYERS) if module in names), len(LAYERS))
+    return next((n for n, names in enumerate(LAYERS) if module.split(".")[1] in names), len(LAYERS))
 
 
-def imported_modules(path):
-    """The top-level modules of pyhip that a file imports, inside functions too."""
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (
-                name.split(".")[1] for alias in node.names if (name := prefix + alias.name).startswith("pyhip.")
-            )
+def import_statements(node, with_types):
+    """Those inside functions too."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    elif with_types or not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from import_statements(child, with_types)
+
+
+def imports(with_types):
+    """For each module inside pyhip, the others that it imports. A name from the top level counts as its own module."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "pyhip").rglob("*.py")
+        if path != ROOT / "pyhip" / "__init__.py"
+    }
+    homes = {f"pyhip.{name}": f"pyhip.{home}" for name, home in pyhip._HOMES.items()}
+
+    def modules_of(statement):
+        parent = getattr(statement, "module", None)
+        for name in (f"{parent}.{alias.name}" if parent else alias.name for alias in statement.names):
+            yield name if name in paths else homes.get(name, parent)
+
+    def imported_by(path):
+        statements = import_statements(ast.parse(path.read_text()), with_types)
+        return {module for statement in statements for module in modules_of(statement) if module in paths}
+
+    return {module: imported_by(path) for module, path in paths.items()}
 
 
 def test_imports_point_down_only():
-    upward = [
-        (str(path.relative_to(ROOT)), imported)
-        for path in (ROOT / "pyhip").rglob("*.py")
-        for imported in set(imported_modules(path)) - {"__version__"}
-        if layer_of(imported) > layer_of(path.relative_to(ROOT / "pyhip").parts[0].removesuffix(".py"))
-    ]
-    assert upward == []
+    pairs = [(module, imported) for module, others in imports(with_types=True).items() for imported in others]
+    assert ("pyhip.hashing", "pyhip.runtime.span") in pairs
+    assert [(module, imported) for module, imported in pairs if layer_of(imported) > layer_of(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    needs = imports(with_types=False)
+    # The public `device.properties` and `DeviceProperties.query(ordinal)` need each other.
+    needs["pyhip.runtime.device"].remove("pyhip.runtime.properties")
+    graphlib.TopologicalSorter(needs).prepare()  # Its CycleError names the modules.
