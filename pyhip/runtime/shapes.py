@@ -66,7 +66,11 @@ def is_contiguous(shape: Shape, strides: Shape, itemsize: int) -> bool:
 
 def alignment(address: int, shape: Shape, strides: Shape) -> int:
     """The largest power of two, up to 256, that divides the address of every element."""
-    return common_power_of_two(256, address, *[step for size, step in zip(shape, strides, strict=True) if size > 1])
+    bits = address | 256  # This is `common_power_of_two` without a list, since small calls come here.
+    for size, stride in zip(shape, strides, strict=True):
+        if size > 1:
+            bits |= stride
+    return bits & -bits
 
 
 def byte_range(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
