@@ -5,13 +5,12 @@ Each call is timed alone, until the GPU is idle. `host_contraction` measures the
 
 import ctypes
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyhip
 from pyhip.graph import GraphBuilder, create_executor, ops
-from tools.benchmarks.harness import Table, on_gpu, peer, wall_seconds
+from tools.benchmarks.harness import Table, on_gpu, once_seconds, peer, wall_seconds
 
 
 class Layer(NamedTuple):
@@ -107,10 +106,7 @@ class Trial:
         def theirs() -> list[Any]:
             return [result.to(inputs[0].dtype) for result in in_torch(*(array.double() for array in inputs))]
 
-        pyhip.synchronize()
-        start = time.perf_counter()
-        executor.execute(graph, buffers)
-        first_s = time.perf_counter() - start
+        first_s = once_seconds(lambda: executor.execute(graph, buffers))
         self.torch.testing.assert_close(outputs, theirs())
         seconds = self.seconds({"ours": lambda: executor.execute(graph, buffers), "torch": theirs}, peers)
         return Result(seconds, operations, first_s, executor.plan(graph).arena_bytes)

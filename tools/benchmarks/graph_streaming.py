@@ -1,14 +1,12 @@
 """The graph operations that stream through memory, against PyTorch in float64 with its conversions included."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import pyhip
 from pyhip.graph import GraphBuilder, Tensor, create_executor, ops
 from pyhip.graph.layout import dense_strides
-from tools.benchmarks.harness import Table, on_gpu, peer, wall_seconds
+from tools.benchmarks.harness import Table, on_gpu, once_seconds, peer, wall_seconds
 
 
 class Job(NamedTuple):
@@ -151,10 +149,7 @@ def prepare(torch: Any, job: Job) -> Race:
     def theirs() -> Any:
         return job.in_torch(*(array.double() for array in operands)).to(ours.dtype)
 
-    pyhip.synchronize()
-    start = time.perf_counter()
-    executor.execute(graph, buffers)
-    first_s = time.perf_counter() - start
+    first_s = once_seconds(lambda: executor.execute(graph, buffers))
     torch.testing.assert_close(ours, theirs())
     nbytes = sum(array.nbytes for array in arrays.values())
     return Race(lambda _kept_alive=arrays: executor.execute(graph, buffers), theirs, nbytes, first_s)

@@ -34,17 +34,16 @@ def both_timers(testing, launch: pyhip.BoundLaunch) -> tuple[pyhip.Timing, float
     return *results, ours_s, theirs_s
 
 
-def run(table: Table, names: tuple[str, ...] = ("saxpy4",)) -> None:
+def run(table: Table) -> None:
     if pyhip.device().platform != "nvidia" or not (torch := peer("torch")) or not (testing := peer("triton.testing")):
         print("(needs an NVIDIA GPU, PyTorch and Triton)")
         return
-    module = pyhip.compile(SAXPY)
+    kernel = pyhip.compile(SAXPY)["saxpy4"]
     # The first size comes twice, since that round loads both timers' kernels.
-    cases = [(module[name], n) for name in names for n in (SIZES[0], *SIZES)]
-    results = {(k, n): both_timers(testing, bind(k, pyhip.full((2, n), 0.37, "float32"))) for k, n in cases}
+    results = {n: both_timers(testing, bind(kernel, pyhip.full((2, n), 0.37, "float32"))) for n in (SIZES[0], *SIZES)}
 
     # The profiler comes last, because it changes the cost of every later launch.
-    for (kernel, n), (timing, do_bench_ms, ours_s, theirs_s) in results.items():
+    for n, (timing, do_bench_ms, ours_s, theirs_s) in results.items():
         ours, truth = timing.median_s * 1e6, profiled_microseconds(torch, kernel, n)
         verdict = "met" if abs(ours - truth) <= max(0.3, 0.03 * truth) else "MISSED"
         print(
