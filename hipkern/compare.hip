@@ -120,9 +120,11 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
                                      const Settings& settings, const CompareWalk<Kind>& walk) {
   constexpr int kLength = kCompareRun<Kind>;
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
+  const bool threads_are_close = u64(walk.innermost().step[1]) <= kLength * sizeof(double);
   for_each_run(walk, [&](const i64* offsets, int count) {
     const char *const one = actual + offsets[0], *const other = expected + offsets[1];
-    if constexpr (!kOnCpu) prefetch(other);  // Its load starts only when the first has been decoded.
+    // Its load starts only when the first has been decoded. A scattered prefetch would cost more than that.
+    if (!kOnCpu && threads_are_close) prefetch(other);
     const u32 bytes = settings.actual.bytes();
     if (settings.usually_equal && have_equal_bits<Kind, kLength>(bytes, one, other, walk.stride, count)) return;
     double errors[kLength], sizes[kLength];

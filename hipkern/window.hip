@@ -27,6 +27,12 @@ struct Window {
 
 constexpr int kRun = kOnCpu ? 64 : 4;
 
+#ifdef HIPKERN_CPU
+using Flag = i64;  // As wide as a double, so that vectors of the two line up.
+#else
+using Flag = bool;
+#endif
+
 // The results that a thread works on, and its way to each operand.
 struct Results {
   const Window& window;
@@ -145,10 +151,11 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
   results.each([&](int i) { best[i] = convert<T>(window.empty_maximum), winner[i] = -1; });
   bool is_first = true;
   const auto consider = [&](i64 position, auto value) {
-    const i64 always = is_first;  // As wide as the values, so that vectors of the two line up.
+    const Flag always = is_first;
     results.each([&](int i) {
       const T held = best[i], tap = value(i);
-      const i64 wins = always | i64(!(tap <= held) & (held == held)), old = winner[i].value;
+      const Flag wins = always | Flag(!(tap <= held) & (held == held));
+      const i64 old = winner[i].value;
       best[i] = wins ? tap : held;
       winner[i].value = wins ? position : old;
     });

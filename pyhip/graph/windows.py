@@ -94,8 +94,8 @@ def _parts(target: View, inner: range, run: int, is_core: bool) -> Iterator[tupl
     """The axis that runs follow, and the columns that they cover that way."""
     images, channels, *_, columns = target.dims
     outer = 0 if channels < min(run, images) else 1  # Images serve as well as channels to fill a run.
-    # A core wants runs that lie close in memory. A GPU has its threads side by side, and only wants its runs full.
-    wants_rows = target.dims[outer] < _RUN_IN_A_BLOCK - 1 or (is_core and target.order[-1] == len(target.dims) - 1)
+    # A core wants full runs that lie close in memory. A GPU has its threads side by side, and gains nothing by rows.
+    wants_rows = is_core and (target.dims[outer] < _SHORTEST_ROW or target.order[-1] == len(target.dims) - 1)
     if not wants_rows or len(inner) < _SHORTEST_ROW or target.size < _FEW_RESULTS:
         yield outer, range(columns)
         return
