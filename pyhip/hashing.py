@@ -5,6 +5,7 @@ mix is SplitMix64's output function and positions count in C order. It is not cr
 """
 
 import functools
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -155,6 +156,8 @@ def _plan(
     whole, first = _place_shard(real.shape, *shard) if shard else (real.shape, 0)
     steps, size = c_strides(whole, 1), real.itemsize
     word, runs = _words(real.dtype)
+    if math.prod(whole) * (size // word) >= _MAX_POSITIONS:
+        raise ArgumentValueError(f"the shape {whole} is past the limit of 2**63 words, at {size // word} an element")
     if word > span.alignment and not device.driver.shares_host_memory:
         return None
 
@@ -195,8 +198,6 @@ def _place_shard(shard: Shape, starts: Shape, whole: Shape) -> tuple[Shape, int]
     if not len(shard) == len(starts) == len(whole) or any(map(lambda at, n, size: at + n > size, starts, shard, whole)):
         raise ArgumentValueError(f"a shard of shape {shard} at offset {starts} does not lie inside the shape {whole}")
     steps = c_strides(whole, 1)
-    if whole and steps[0] * whole[0] >= _MAX_POSITIONS:
-        raise ArgumentValueError(f"the shape {whole} is past the limit of 2**63 elements")
     return whole, sum(start * step for start, step in zip(starts, steps, strict=True))
 
 

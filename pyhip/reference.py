@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +21,7 @@ from pyhip.comparison import Expected
 from pyhip.errors import ArgumentValueError
 from pyhip.graph import DataType, Executor, Graph, GraphBuilder, Tensor
 from pyhip.graph.buffers import device_of
+from pyhip.graph.limits import MAX_RANK
 from pyhip.graph.record import require
 from pyhip.graph.tensor import INTEGER_TYPES
 from pyhip.graph.tolerance import magnitude_of, magnitude_of_sums, tolerance
@@ -138,9 +139,9 @@ def _normalise(operation: Callable[..., Tensor], x: Any, scale: Any, bias: Any, 
 
 
 def _normalisation(builder: GraphBuilder, *forms: _Form, operation: Callable[..., Tensor], epsilon: float) -> _Recipe:
-    rank = len(forms[0].shape) + 1  # RMSNorm never normalises over axis 0, so there is one to spare.
-    x, scale, bias = (_input(builder, form, rank) for form in forms)
-    return _recipe(builder, operation(builder, x, scale=scale, bias=bias, epsilon=epsilon), has_spare_axis=True)
+    spare = len(forms[0].shape) < MAX_RANK  # RMSNorm never normalises over axis 0, so there is one to spare.
+    x, scale, bias = (_input(builder, form, len(forms[0].shape) + spare) for form in forms)
+    return _recipe(builder, operation(builder, x, scale=scale, bias=bias, epsilon=epsilon), has_spare_axis=spare)
 
 
 class _Form(NamedTuple):
@@ -196,13 +197,20 @@ def _hashable(setting: Any) -> Any:
     return tuple(map(_hashable, setting)) if hasattr(setting, "__iter__") and not isinstance(setting, str) else setting
 
 
+def _is_key(setting: Any) -> bool:
+    """The cache tells 1 from 1.0 and True, but not within a tuple."""
+    return all(type(item) is int for item in setting) if type(setting) is tuple else isinstance(setting, Hashable)
+
+
 def _compute(write: Callable[..., _Recipe], arrays: Sequence[Any], **settings: Any) -> Reference:
     spans = [as_span(array) for array in arrays]
     places = [device_of(array, span) for array, span in zip(arrays, spans, strict=True)]
     if gpu := next(filter(None, places), None):
         spans = [span if at is gpu else to_device(span, device=gpu) for span, at in zip(spans, places, strict=True)]
     forms = [_Form(span.shape, span.strides, span.dtype) for span in spans]
-    recipe = _recipe_for(write, *forms, **{name: _hashable(setting) for name, setting in settings.items()})
+    settings = {name: _hashable(setting) for name, setting in settings.items()}
+    find = _recipe_for if all(map(_is_key, settings.values())) else _recipe_for.__wrapped__
+    recipe = find(write, *forms, **settings)
     for span in spans:
         if span.alignment % span.itemsize:
             raise ArgumentValueError(

@@ -184,6 +184,7 @@ def test_byte_order_does_not_matter():
         (np.zeros(4), {"offset": 0}, "both its offset= and"),
         (np.zeros(4), {"offset": 5, "shape": 8}, "does not lie inside"),
         (np.zeros(4), {"offset": 0, "shape": 2**64}, "past the limit"),
+        (np.zeros(4, "S3"), {"offset": 2**62, "shape": 2**62 + 4}, "past the limit"),
         (np.array([object()]), {}, "cannot hold"),
         (np.ma.masked_equal([1, 2], 1), {}, "lose its mask"),
     ],

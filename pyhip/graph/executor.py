@@ -63,7 +63,9 @@ class Executor:
                 if graph.schedule.tensors[uid].is_host_scalar:
                     spans[uid] = to_device(span, device=self.device)
             plan, addresses = self.plan(graph), {uid: span.ptr for uid, span in spans.items()}
-            if identity and not any(tensor.is_host_scalar for tensor in graph.inputs):
+            # An array may export a new copy each time. Then `addresses` end with this call, and `identity` changes.
+            is_steady = identity and identity == fingerprint(buffers)[0]
+            if is_steady and not any(tensor.is_host_scalar for tensor in graph.inputs):
                 if len(self._last_calls) >= _CACHED_PLANS:
                     self._last_calls.clear()
                 self._last_calls[id(graph)] = _Call(graph, identity, plan, addresses)

@@ -160,5 +160,5 @@ class Allocation:
         self.lent = False
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting():
+        if not exiting() and hasattr(self, "lent"):  # Ctrl-C may have come before `__init__` ran.
             self._pool.release(self.ptr, self.nbytes, self.lent)

@@ -13,6 +13,7 @@ import pyhip
 from pyhip.runtime.compilers.build import compile_module
 from pyhip.runtime.compilers.gcc import Gcc
 from pyhip.runtime.compilers.source import Source
+from pyhip.runtime.memory import Allocation
 from tests.conftest import ROOT
 
 # A job in the background would ignore the signal.
@@ -174,3 +175,10 @@ def test_after_a_kernel_faults_on_a_gpu_each_use_is_an_error_and_the_process_end
     assert all("CUDA_ERROR_" in error for error in errors)
     assert "has faulted, and this process cannot use the device again" in errors[0]
     assert on_host.startswith("b4d1dcbad315ec1e")
+
+
+def test_an_allocation_that_ctrl_c_left_unfinished_ends_quietly(monkeypatch):
+    complaints = []
+    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
+    Allocation.__new__(Allocation)
+    assert complaints == []

@@ -108,3 +108,17 @@ def test_a_field_of_packed_records_is_refused():
     records = np.zeros((2, 2), [("value", "f4"), ("flag", "u1")])
     with pytest.raises(pyhip.Error, match="Pass its copy"):
         pyhip.reference.matmul(records["value"], np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("padding", [(1.0, 1.0), (True, True), slice(1)], ids=repr)
+def test_a_wrong_setting_is_refused_after_an_equal_one_was_taken(padding):
+    x, w = normal((1, 1, 4, 4), (1, 1, 2, 2))
+    reference.conv(x, w, padding=(1, 1))
+    with pytest.raises(pyhip.ArgumentTypeError, match="padding"):
+        reference.conv(x, w, padding=padding)
+
+
+def test_an_array_of_the_highest_rank_is_normalised():
+    (x,) = normal((2,) * 7 + (5,), dtype="float64")
+    for normalise, values in ((reference.layernorm, x - x.mean(-1, keepdims=True)), (reference.rmsnorm, x)):
+        assert_agree(normalise(x).to_numpy(), values / np.sqrt(np.square(values).mean(-1, keepdims=True) + 1e-5))

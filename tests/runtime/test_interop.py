@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pyhip
+from pyhip.graph import GraphBuilder, create_executor
 from pyhip.runtime.interop import dlpack
 
 QUICK = {"timeout_s": 0}
@@ -144,6 +145,10 @@ def test_the_array_interface_is_read_in_each_version(gpu):
     for optional in ({}, {"strides": None, "mask": None}, *({"version": 3, "stream": n} for n in (None, 1, 2))):
         pyhip.assert_close(offering(**optional), host)
     pyhip.assert_close(offering(shape=(3, 2), strides=(4, 12)), host.T)
+    of_numpy = offering(shape=tuple(np.int64([3, 2])), strides=tuple(np.int64([4, 12])), data=(np.uint64(array.ptr), 0))
+    assert pyhip.hash_buffer(of_numpy) == pyhip.hash_buffer(host.T)
+    borrowed = pyhip.from_dlpack(of_numpy)
+    assert {type(number) for number in (*borrowed.shape, *borrowed.strides, borrowed.ptr)} == {int}
     assert pyhip.from_dlpack(offering(data=(array.ptr, True))).readonly
     assert pyhip.to_device(offering(shape=(0, 3), data=(0, False))).shape == (0, 3)
     assert array[:0].__cuda_array_interface__["data"] == (0, False)
@@ -339,3 +344,21 @@ def test_cupy_on_another_stream_is_ordered_both_ways(cupy, kernels, slow_steps):
 def test_either_library_may_start_first(gpu_torch, run_python, order):
     script = f"import pyhip; {order}; print(pyhip.compare(torch.ones(3).cuda(), pyhip.full(3, 1, 'f4')).ok)"
     assert run_python(script).stdout == "True\n"
+
+
+def test_an_array_that_exports_a_new_copy_each_time_is_read_anew():
+    class Copying:
+        value = 0.0
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, **options):
+            return np.full(1000, self.value).__dlpack__(**options)
+
+    builder, executor, given, result = GraphBuilder(dtype="float64"), create_executor("cpu"), Copying(), np.zeros(1000)
+    x = builder.input((1000,))
+    y, graph = builder.pointwise("neg", x), builder.build()
+    for given.value in (1.0, 2.0, 3.0, 4.0):
+        executor.execute(graph, {x.uid: given, y.uid: result})
+        assert (result == -given.value).all()

@@ -1,6 +1,7 @@
 """Reads where another library's array lies, and which stream that library works on."""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from pyhip.errors import ArgumentValueError, Error
 from pyhip.runtime.device import Device, device, host_device
 from pyhip.runtime.elements import DType, parse_dtype, refuse_foreign_byte_order, to_dtype
 from pyhip.runtime.interop import dlpack
-from pyhip.runtime.shapes import Shape, byte_range, c_strides
+from pyhip.runtime.shapes import Shape, byte_range, c_strides, to_integers, to_shape
 from pyhip.runtime.span import Span, host_array
 from pyhip.runtime.stream import default_if_legacy, order_streams
 
@@ -131,9 +132,10 @@ def _from_interface(value: Any, interface: dict[str, Any], dtype: DType) -> Loan
     # The interface does not name the device.
     where = _gpu(value.__dlpack_device__()[1] if hasattr(value, "__dlpack_device__") else None)
     refuse_foreign_byte_order(dtype)
-    shape, (ptr, readonly) = tuple(interface["shape"]), interface["data"]
-    strides = tuple(interface.get("strides") or c_strides(shape, dtype.itemsize))
-    span = Span(where, value, ptr, shape, strides, dtype, readonly)
+    # NumPy's integers equal Python's as keys, so the caches would hand them on to other arrays.
+    shape, (ptr, readonly) = to_shape(interface["shape"]), interface["data"]
+    strides = to_integers(interface.get("strides") or c_strides(shape, dtype.itemsize), "a list of strides")
+    span = Span(where, value, operator.index(ptr or 0), shape, strides, dtype, readonly)
     if interface.get("stream") is None:
         return Loan(span)
     return Loan(span, lambda: default_if_legacy(value.__cuda_array_interface__["stream"] or 0))
