@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -168,6 +169,8 @@ def test_brief_work_on_another_library_s_stream_is_timed_only_if_it_takes_its_tu
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip("needs a PyTorch that uses the GPU")
+    if not forks and int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")) > 1:
+        pytest.skip("needs the GPU to itself, or the other stream may not run while the timed one is held back")
     side, tensors = torch.cuda.Stream(), [torch.ones(32, device="cuda") for _ in range(3)]
 
     def work(brief, target, source):

@@ -122,6 +122,7 @@ def add_products(case: Case) -> None:
         case.conv_backward_weights(x, case.of(*y.dims), w.dims, padding=1, stride=2)
     # On a large GPU it takes this many items for the widest tile to be chosen, and for no tile to be.
     case.matmul(case.of(263, 63, 9), case.of(263, 9, 61))
+    case.matmul(case.of(1031, 63, 33), case.of(1031, 33, 13))
     case.matmul(case.of(1031, 31, 9), case.of(1031, 9, 29))
     case.conv(case.of(1, 9001, 2, 3), case.of(9001, 1, 3, 3), padding=1)
 
