@@ -76,6 +76,16 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
   T values[Inputs][kFormulaRun<T>];
   const auto add_run = [&](const i64* offsets, int terms, bool is_first, bool is_last) {
     const int count = Across ? results : terms;
+    if constexpr (kOnCpu && kIsReal<T>) {
+      // A core would take longer to copy a full run of plain float64 than to fold it.
+      const Operand first = expression.inputs[0];
+      const bool is_plain = expression.formula == identity_formula && first.type.storage == Storage::kF64;
+      if (is_plain && count == kFormulaRun<T> && (Across ? kept.stride : reduced.stride)[0] == sizeof(T)) {
+        char* const address = first.address + offsets[0];
+        if (Across && !is_last) prefetch(address + steps[0], count * sizeof(T));
+        return fold_in(job.fold, totals, *reinterpret_cast<T(*)[kFormulaRun<T>]>(address), count);
+      }
+    }
     load_inputs(expression, Across ? kept.stride : reduced.stride, offsets, count, {steps, is_first, is_last}, values);
     evaluate<true>(expression, count, values);
     fold_in(job.fold, totals, values[0], count);
