@@ -10,7 +10,7 @@ from pyhip.graph.layout import Dims
 from pyhip.graph.operands import Parts, operand
 from pyhip.graph.plan import Plan
 from pyhip.graph.view import View
-from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.shapes import ceil_div, power_of_two_within
 from pyhip.runtime.streaming import streaming_kernel
 
 _ABSENT = bytes(48)
@@ -67,7 +67,7 @@ class Softmax:
         kernel = streaming_kernel(plan.device, "attention", name)
         batch, heads, queries, keys = box.dims
         rows = batch * heads * queries
-        lanes = min(1 << (keys // _KEYS_PER_LANE // 2).bit_length(), kernel.threads)
+        lanes = min(power_of_two_within(keys // _KEYS_PER_LANE), kernel.threads)
         tensors = self.mask, self.scale, self.query_lengths, self.key_lengths, self.stats
         extents = keys, box.queries.start, box.keys.start, *self.dims[2:], self.reach_back, self.reach_ahead
         numbers = struct.pack("7q5I4x", *extents, rows, heads, queries, self.ends_at_bottom_right, lanes)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pyhip
 from pyhip.graph import GraphBuilder, create_executor, ops
+from pyhip.runtime.shapes import ceil_div
 from tools.benchmarks.harness import Table, on_gpu, once_seconds, peer, wall_seconds
 
 
@@ -139,7 +140,7 @@ def convolution(trial: Trial, layer: Layer, batch: int, direction: str, naive: A
     y, peers = builder.conv(x, w, **settings), {}
     if naive:
         pointers = (ctypes.c_void_p(trial.array(tensor).data_ptr()) for tensor in (y, x, w))
-        peers["naive"] = naive.bind(-(-y.size // 256), 256, *pointers, y.size, *layer[:5], out_size)
+        peers["naive"] = naive.bind(ceil_div(y.size, 256), 256, *pointers, y.size, *layer[:5], out_size)
     return trial.race(operations, lambda x, w: [aten.convolution(x, w, None, *geometry)], **peers)
 
 

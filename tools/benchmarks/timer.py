@@ -3,6 +3,7 @@
 import statistics
 
 import pyhip
+from pyhip.runtime.shapes import ceil_div
 from pyhip.units import format_bytes
 from tools.benchmarks.harness import Table, once_seconds, peer
 from tools.benchmarks.launch import SAXPY
@@ -12,7 +13,7 @@ SIZES = (2**10, 2**16, 2**18, 700_032, 2**21, 2**23, 2**25, 2**28)
 
 def bind(kernel: pyhip.Kernel, pair: pyhip.DeviceArray) -> pyhip.BoundLaunch:
     threads = pair.shape[1] * 4 // kernel.parameters[0].size
-    return kernel.bind(-(-threads // 256), 256, *pair, 1e-3, threads)
+    return kernel.bind(ceil_div(threads, 256), 256, *pair, 1e-3, threads)
 
 
 def profiled_microseconds(torch, kernel: pyhip.Kernel, n: int) -> float:

@@ -10,7 +10,7 @@ from pyhip.graph.contraction.method import Method
 from pyhip.graph.contraction.partial_sums import through_partial_sums
 from pyhip.graph.contraction.problem import Contraction, Kind, count, inner_first
 from pyhip.graph.plan import Plan
-from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.shapes import ceil_div, round_up
 
 _MAX_BLOCKS = 1 << 24  # AMD counts a grid's threads in 32 bits.
 _MAX_SPLIT_DEPTH = 1 << 30  # The kernels count a split's terms in 31.
@@ -70,7 +70,7 @@ def _splits_to_try(method: Method, depth: int, outputs: int) -> Iterator[int]:
 
 
 def _split_depth(depth: int, splits: int) -> int:
-    return ceil_div(depth, splits * _SPLIT_GRAIN) * _SPLIT_GRAIN
+    return round_up(ceil_div(depth, splits), _SPLIT_GRAIN)
 
 
 def _launch(plan: Plan, problem: Contraction, method: Method, splits: int) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pyhip.graph.contraction.host_forms import STEP_TERMS, TYPICAL_SIDE, WIDTH, Arrangement, Form
 from pyhip.graph.contraction.problem import Axis, count
-from pyhip.runtime.shapes import ceil_div, round_up
+from pyhip.runtime.shapes import ceil_div, power_of_two_within, round_up
 
 # As in the kernel: the entries of a table, the elements of a panel and of the totals, and the lines of a sliver.
 _MAX_ENTRIES, _MAX_PANEL, _MAX_TOTALS, _SLIVER = 1024, 3 << 14, 5 << 14, 24
@@ -64,7 +64,7 @@ def wanted_splits(chosen: Arrangement) -> int:
         count(chosen.depth) / _MIN_SPLIT_DEPTH,
         _MAX_PARTIAL_SUMS / (batch * math.prod(sides)),
     )
-    return 1 << max(int(most), 1).bit_length() - 1
+    return power_of_two_within(int(most))
 
 
 def _longest_step(chosen: Arrangement) -> int:
