@@ -10,8 +10,11 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
+import struct
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +25,7 @@ from pyhip.errors import ArgumentValueError
 from pyhip.graph import DataType, Executor, Graph, GraphBuilder, Tensor
 from pyhip.graph.buffers import device_of
 from pyhip.graph.limits import MAX_RANK
+from pyhip.graph.plan import Plan
 from pyhip.graph.record import require
 from pyhip.graph.tensor import INTEGER_TYPES
 from pyhip.graph.tolerance import magnitude_of, magnitude_of_sums, tolerance
@@ -29,11 +33,16 @@ from pyhip.runtime.array import DeviceArray, to_device
 from pyhip.runtime.device import Device, host_device
 from pyhip.runtime.elements import DType, ElementType
 from pyhip.runtime.interop.borrowing import as_span
+from pyhip.runtime.records import idle_buffers
 from pyhip.runtime.shapes import Shape
+from pyhip.runtime.span import host_address
 
 __all__ = ["Reference", "attention", "conv", "layernorm", "matmul", "rmsnorm"]
 
 _executor = functools.cache(Executor)
+_form_of = operator.attrgetter("shape", "strides", "dtype")
+_PEAK = struct.Struct("d")
+_PLAIN_SETTINGS = frozenset((int, float, bool, str, type(None), FunctionType))
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,16 +189,34 @@ def _recipe(
     is_integer = may_be_integer and all(tensor.data_type in INTEGER_TYPES for tensor in inputs)
     result = builder.output(result, "int64" if is_integer else "float64")
     # The peak is found where the result lies, which spares a download.
-    peak = builder.reduce("amax", result, range(result.rank), dtype="float64") if result.size > 1 else result
+    if result.size > 1:
+        peak = builder.reduce("amax", result, range(result.rank), dtype="float64")
+    else:
+        peak = builder.pointwise("abs", result, dtype="float64")
     graph = builder.build()
     terms = graph.schedule.tasks[0].operation.terms(graph.schedule.tensors)
     return _Recipe(graph, inputs, result, peak, has_spare_axis, terms, intermediate_epsilon)
 
 
+class _Prepared(NamedTuple):
+    recipe: _Recipe
+    plan: Plan
+    uids: list[int]
+    """Those of the inputs, the result and the peak."""
+    result: _Form
+
+
 @functools.lru_cache(maxsize=128, typed=True)
-def _recipe_for(write: Callable[..., _Recipe], *forms: _Form, **settings: Any) -> _Recipe:
-    """Building and validating a graph takes far longer than a small one runs."""
-    return write(GraphBuilder(), *forms, **settings)
+def _prepare(write: Callable[..., _Recipe], gpu: Device | None, *forms: tuple[Any, ...], **settings: Any) -> _Prepared:
+    """Building, validating and planning a graph takes far longer than a small one runs."""
+    recipe = write(GraphBuilder(), *map(_Form._make, forms), **settings)
+    result, first = recipe.result, recipe.has_spare_axis
+    return _Prepared(
+        recipe,
+        _executor(gpu or host_device(), gpu is not None).plan(recipe.graph),
+        [tensor.uid for tensor in (*recipe.inputs, result, recipe.peak)],
+        _Form(result.dims[first:], result.byte_strides[first:], result.element.dtype),
+    )
 
 
 def _hashable(setting: Any) -> Any:
@@ -203,38 +230,41 @@ def _is_key(setting: Any) -> bool:
 
 
 def _compute(write: Callable[..., _Recipe], arrays: Sequence[Any], **settings: Any) -> Reference:
-    spans = [as_span(array) for array in arrays]
-    places = [device_of(array, span) for array, span in zip(arrays, spans, strict=True)]
-    if gpu := next(filter(None, places), None):
+    spans = list(map(as_span, arrays))
+    places = list(map(device_of, arrays, spans))
+    if (gpu := next(filter(None, places), None)) and places.count(gpu) < len(places):
         spans = [span if at is gpu else to_device(span, device=gpu) for span, at in zip(spans, places, strict=True)]
-    forms = [_Form(span.shape, span.strides, span.dtype) for span in spans]
-    settings = {name: _hashable(setting) for name, setting in settings.items()}
-    find = _recipe_for if all(map(_is_key, settings.values())) else _recipe_for.__wrapped__
-    recipe = find(write, *forms, **settings)
+    prepare: Callable[..., _Prepared] = _prepare
+    if not _PLAIN_SETTINGS.issuperset(map(type, settings.values())):
+        settings = {name: _hashable(setting) for name, setting in settings.items()}
+        prepare = _prepare if all(map(_is_key, settings.values())) else _prepare.__wrapped__
+    recipe, plan, uids, result = prepare(write, gpu, *map(_form_of, spans), **settings)
     for span in spans:
-        if span.alignment % span.itemsize:
+        if (span.ptr if span.launch_tag else span.alignment) % span.dtype.itemsize:
             raise ArgumentValueError(
                 f"{span!r} has elements at addresses that their size does not divide. Pass its copy."
             )
 
+    values, address = _new_result(gpu, *result)
+    idle = idle_buffers(plan.device)
+    buffer = idle.take()
     # The graph was made for these very arrays, so the executor's checks would find nothing.
-    results = {tensor.uid: _new_result(gpu, tensor) for tensor in recipe.graph.outputs}
-    memory = zip((*recipe.inputs, *recipe.graph.outputs), (*spans, *map(as_span, results.values())), strict=True)
-    plan = _executor(gpu or host_device(), gpu is not None).plan(recipe.graph)
-    plan.run({tensor.uid: span.ptr for tensor, span in memory})
+    plan.run(dict(zip(uids, (*[span.ptr for span in spans], address, buffer.address), strict=True)))
+    (largest,), terms = _PEAK.unpack(buffer.take(_PEAK.size)), recipe.terms
+    idle.append(buffer)
 
-    values, largest, terms = results[recipe.result.uid], _on_host(results[recipe.peak.uid]).item(), recipe.terms
     is_plain_sum = terms > 1 and math.isfinite(largest)
     magnitude = magnitude_of_sums(largest) if is_plain_sum else magnitude_of(_on_host(values), terms)
-    return Reference(values[0] if recipe.has_spare_axis else values, magnitude, terms, recipe.intermediate_epsilon)
+    return Reference(values, magnitude, terms, recipe.intermediate_epsilon)
 
 
-def _new_result(device: Device | None, tensor: Tensor) -> NDArray[Any] | DeviceArray:
-    dtype = tensor.element.dtype
-    if device is None:
-        return np.ndarray(tensor.dims, dtype, np.empty(tensor.size, dtype), 0, tensor.byte_strides)
-    allocation = device.pool.allocate(tensor.size * dtype.itemsize)
-    return DeviceArray(device, allocation, allocation.ptr, tensor.dims, tensor.byte_strides, dtype)
+def _new_result(gpu: Device | None, shape: Shape, strides: Shape, dtype: DType) -> tuple[Any, int]:
+    """An array whose elements lie densely, in some order, and its address."""
+    if gpu is None:
+        host = np.ndarray(shape, dtype, strides=strides)
+        return host, host_address(host)
+    allocation = gpu.pool.allocate(math.prod(shape) * dtype.itemsize)
+    return DeviceArray(gpu, allocation, allocation.ptr, shape, strides, dtype), allocation.ptr
 
 
 def _on_host(array: NDArray[Any] | DeviceArray) -> NDArray[Any]:

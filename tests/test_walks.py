@@ -79,16 +79,14 @@ def test_a_gpu_s_threads_write_side_by_side(shape, source_strides, misalignment,
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "complex64", "S3"])
-def test_a_long_copy_or_fill_keeps_to_its_ends_when_it_is_made_in_three_parts(monkeypatch, force_cut, dtype):
-    monkeypatch.setattr(copying, "_LEAST_PEELED_BYTES", 64)
-    copying._plan.cache_clear()
+def test_a_dense_copy_or_fill_reaches_its_ends_and_no_further(dtype):
     rng = np.random.default_rng(0)
-    for start, other, size in itertools.product((0, 1, 7), (0, 1), (64, 101)):
-        expected, source = random_bits(rng, (2, 128), dtype)
+    for start, other, size, step in itertools.product((0, 1, 7), (0, 1), (64, 101, 70_001), (1, -1)):
+        expected, source = random_bits(rng, (2, size + 40), dtype)
         target, value = pyhip.to_device(expected), np.array(77).astype(dtype)
-        target[start : start + size].copy_from(pyhip.to_device(source)[other : other + size])
+        target[start : start + size][::step].copy_from(pyhip.to_device(source)[other : other + size][::step])
         expected[start : start + size] = source[other : other + size]
         assert target.to_numpy().tobytes() == expected.tobytes()
-        target[start : start + size].fill(value)
+        target[start : start + size][::step].fill(value)
         expected[start : start + size] = value
         assert target.to_numpy().tobytes() == expected.tobytes()

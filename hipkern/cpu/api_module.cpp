@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "api.h"
 #include "sanitizer.h"
@@ -158,9 +159,27 @@ HIP_ENTRY Status hipModuleLaunchKernel(const KernelRecord* kernel, unsigned grid
   if (!arguments && kernel->has_parameters) return fail(hipErrorInvalidValue);
   if (threads > kernel->max_block_size) return fail(hipErrorLaunchFailure, "its block is past its __launch_bounds__");
 
-  const std::string failure = run_launch(
-      {kernel, arguments, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, wave_size(), next_bounds});
+  const Index grid = {grid_x, grid_y, grid_z}, block = {block_x, block_y, block_z};
+  const Launch launch = {kernel, arguments, grid, block, wave_size(), next_bounds};
+  const std::string failure = run_launches(&launch, 1, Faults::kAll);
   fflush(stdout);  // For what the kernel printed.
+  return failure.empty() ? hipSuccess : fail(hipErrorLaunchFailure, failure);
+}
+
+struct ListedLaunch {
+  const KernelRecord* kernel;
+  void** arguments;
+  unsigned blocks, threads;
+};
+
+// Not part of HIP. Runs built-in kernels in order, until one fails. The caller has checked the launches.
+HIP_ENTRY Status hipkernLaunchAll(const ListedLaunch* listed, int count) {
+  std::vector<Launch> launches;
+  launches.reserve(count);
+  for (const ListedLaunch* one = listed; one != listed + count; ++one) {
+    launches.push_back({one->kernel, one->arguments, {one->blocks, 1, 1}, {one->threads, 1, 1}, wave_size(), nullptr});
+  }
+  const std::string failure = run_launches(launches.data(), count, Faults::kOfMemory);
   return failure.empty() ? hipSuccess : fail(hipErrorLaunchFailure, failure);
 }
 

@@ -37,15 +37,15 @@ void on_signal(int signal, siginfo_t* information, void* context) {
 
 }  // namespace
 
-CatchingFaults::CatchingFaults() {
+CatchingFaults::CatchingFaults(Faults faults) : count_(int(faults)) {
   struct sigaction action = {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (int signal : kFaultSignals) sigaction(signal, &action, &previous_actions[signal]);
+  for (int n = 0; n < count_; ++n) sigaction(kFaultSignals[n], &action, &previous_actions[kFaultSignals[n]]);
 }
 
 CatchingFaults::~CatchingFaults() {
-  for (int signal : kFaultSignals) sigaction(signal, &previous_actions[signal], nullptr);
+  for (int n = 0; n < count_; ++n) sigaction(kFaultSignals[n], &previous_actions[kFaultSignals[n]], nullptr);
 }
 
 bool has_handler(const struct sigaction& action) {

@@ -20,13 +20,17 @@ namespace {
 // The caller works too, and waits only for the helpers that woke in time, so a short launch never waits for a wake-up.
 class Workers {
  public:
-  std::string run(const Launch& launch) {
+  std::string run(const Launch* launches, size_t count, Faults faults) {
     const std::lock_guard turn(launching_);
-    const CatchingFaults catching;
-    const Interruptible interruptible(*launch.kernel);
-    const std::string failure = run_grid(launch);
-    if (failure.empty() || !interruptible.interrupted()) return failure;
-    return "Ctrl-C (SIGINT) stopped it, so its output is incomplete";
+    const CatchingFaults catching(faults);
+    const BusyPeriod busy;
+    for (const Launch* launch = launches; launch != launches + count; ++launch) {
+      const Interruptible interruptible(*launch->kernel);
+      const std::string failure = run_grid(*launch);
+      if (failure.empty()) continue;
+      return interruptible.interrupted() ? "Ctrl-C (SIGINT) stopped it, so its output is incomplete" : failure;
+    }
+    return "";
   }
 
   void wait() { const std::lock_guard turn(launching_); }
@@ -37,7 +41,6 @@ class Workers {
   static constexpr std::chrono::microseconds kWakeful{100};
 
   std::string run_grid(const Launch& launch) {
-    const BusyPeriod busy;
     const Index grid = launch.grid_size;
     block_count_ = 1ull * grid.x * grid.y * grid.z;
     if (block_count_ == 1) return run_blocks(*own_runner_, launch, 0, 1);
@@ -134,7 +137,9 @@ unsigned worker_count() {
   return count;
 }
 
-std::string run_launch(const Launch& launch) { return workers().run(launch); }
+std::string run_launches(const Launch* launches, size_t count, Faults faults) {
+  return workers().run(launches, count, faults);
+}
 
 void wait_for_launches() { workers().wait(); }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "block.h"
+#include "faults.h"
 
 namespace hipkern::cpu {
 
@@ -11,7 +12,7 @@ namespace hipkern::cpu {
 unsigned worker_count();
 
 // Returns when all blocks have run, with why one failed or an empty string. Launches from several threads take turns.
-std::string run_launch(const Launch& launch);
+std::string run_launches(const Launch* launches, size_t count, Faults faults);
 
 // Returns once the launch that another thread may be running has ended.
 void wait_for_launches();

@@ -18,7 +18,7 @@ from pyhip.graph.validation import Schedule
 from pyhip.runtime.device import Device, host_device
 from pyhip.runtime.elements import dtype_name
 from pyhip.runtime.interop.borrowing import as_span, borrow
-from pyhip.runtime.span import Span
+from pyhip.runtime.span import Span, host_address, is_readonly
 
 _ARRAY_PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _LOWEST_ADDRESS = 4096  # No system maps the first page.
@@ -61,7 +61,7 @@ def fingerprint(buffers: Any) -> tuple[list[object] | None, list[Span]]:
         if type(given) is int:
             facts.append((uid, given))
         elif type(given) is np.ndarray:
-            facts.append((uid, given.__array_interface__["data"], given.shape, given.strides, given.dtype))
+            facts.append((uid, host_address(given), is_readonly(given), given.shape, given.strides, given.dtype))
         else:
             try:
                 span = given if isinstance(given, Span) else (loan := borrow(given)) and loan.ready_span()

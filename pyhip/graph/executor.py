@@ -112,6 +112,7 @@ def _make_plan(schedule: Schedule, device: Device, on_host: bool) -> Plan:
         plan.written.update(task.operation.outputs().values())
         live.difference_update(uid for uid in used if schedule.last_uses[uid] == position)
         plan.release_all_but(live)
+    plan.finish()
     return plan
 
 

@@ -26,7 +26,7 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
         arguments = operand(views[0]), formula.applied_to(views[1:], settings)
         repeats = struct.pack(f"{len(views) + 1}q", *steps, count)
         for blocks, walk in kernel.plan(space_of(views[0].dims, views), memories(views, 0), BYTES_PER_ELEMENT * count):
-            plan.launch(kernel.kernel, blocks, kernel.threads, *arguments, repeats, walk)
+            plan.launch(kernel.kernel, blocks, *arguments, repeats, walk)
 
 
 def _sweeps(views: Sequence[View], least_starts: int) -> Iterator[tuple[Sequence[View], Sequence[int], int]]:

@@ -59,7 +59,7 @@ class _Job:
         blocks = kernel.blocks_for_tasks(ceil_div(threads, kernel.threads), 2 * size * BYTES_PER_ELEMENT)
         walks = (piece.walk for piece in (*self.groups.pieces(Cut(0, 1)), *self.members.pieces(self.cut)))
         job = *fields, _END.pack(self.members.size, passes, lanes)
-        plan.launch(kernel.kernel, blocks, kernel.threads, job, *walks)
+        plan.launch(kernel.kernel, blocks, job, *walks)
 
 
 def _normalising(plan: Plan, views: Views, statistic: Dims) -> _Job:

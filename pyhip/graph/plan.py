@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
-import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +20,7 @@ from pyhip.runtime.array import DeviceArray, to_device
 from pyhip.runtime.device import Device
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import OUT_OF_MEMORY
+from pyhip.runtime.prepared import Launch, PreparedLaunches, Variable
 from pyhip.runtime.shapes import round_up
 from pyhip.runtime.stream import wait_for_stream
 from pyhip.units import format_bytes
@@ -29,10 +29,9 @@ if TYPE_CHECKING:
     from pyhip.graph.validation import Task
 
 _ALIGNMENT = 256
-_ADDRESS = struct.Struct("Q")
 
 Addresses = Sequence[int]  # By buffer number.
-Action = Callable[[], object]
+Action = Callable[[Addresses, None], object]
 
 
 class _Place(NamedTuple):
@@ -62,8 +61,9 @@ class Plan:
         self._numbers: dict[str, View] = {}
         self._constants: list[DeviceArray] = []
         self._reserved: dict[int, tuple[int, int]] = {}  # The start and end in the arena of each buffer in use.
-        self._steps: list[Callable[[Addresses], Action]] = []
-        self._bound: tuple[object, list[Action]] = (None, [])
+        self._steps: list[Launch | Action] = []
+        self._actions: list[Action] = []
+        self._last_run: tuple[object, int, Addresses] = None, 0, []
 
     def view(self, uid: int) -> View:
         """One of the graph's tensors."""
@@ -91,29 +91,19 @@ class Plan:
         self._places.append(_Place(self._constants[-1].ptr, in_arena=False))
         return View(len(self._places) - 1, data_type_of(values.dtype), values.shape, dense_strides(values.shape))
 
-    def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: object) -> None:
+    def launch(self, kernel: Kernel, blocks: int, *arguments: object) -> None:
         """A `View` is passed as the address of its first element. A tuple is a struct of `bytes` and such addresses."""
-
-        def bind(addresses: Addresses) -> Action:
-            resolved = (_resolve(argument, addresses) for argument in arguments)
-            return functools.partial(kernel.launch_at, blocks, threads, *resolved)
-
-        self._steps.append(bind)
+        self._steps.append(Launch(kernel, blocks, [_with_variables(argument) for argument in arguments]))
 
     def call(self, function: Callable[..., object], *views: View) -> None:
         """Run Python at this point, with a `DeviceArray` for each view. Earlier launches may still be queued."""
         label, device = self.task.label, self.device
 
-        def bind(addresses: Addresses) -> Action:
-            arrays = [_array(device, view, addresses) for view in views]
+        def act(addresses: Addresses, _stream: None) -> None:
+            with naming(label):
+                function(*(_array(device, view, addresses) for view in views))
 
-            def act() -> None:
-                with naming(label):
-                    function(*arrays)
-
-            return act
-
-        self._steps.append(bind)
+        self._steps.append(act)
 
     def check(self, function: Callable[[DeviceArray], object], uid: int) -> None:
         """Like `call`, for a test of a tensor's values. It runs before all other steps, unless a node writes them."""
@@ -156,36 +146,38 @@ class Plan:
             )
         return len(self._places) - 1
 
+    def finish(self) -> None:
+        """Packs the launches. After this the plan can run, and takes no more steps."""
+        for are_launches, steps in itertools.groupby(self._steps, lambda step: isinstance(step, Launch)):
+            group: list[Any] = list(steps)
+            self._actions += [PreparedLaunches(self.device, group).queue] if are_launches else group
+        self._steps.clear()
+
     def run(self, given: Mapping[Any, int]) -> None:
         """Run on the caller's buffers, whose addresses are `given` by uid, and wait for the end."""
         # The arena goes back to the pool when this method ends.
         arena = self.device.pool.allocate(self.arena_bytes) if self.arena_bytes else None
         arena_start = arena.ptr if arena else 0
-        bound_to, actions = self._bound
-        if (given, arena_start) != bound_to:
+        last_given, last_start, addresses = self._last_run
+        if given != last_given or arena_start != last_start:
             addresses = [given.get(uid, start + arena_start * inside) for start, inside, uid in self._places]
-            actions = [bind(addresses) for bind in self._steps]
-            self._bound = (dict(given), arena_start), actions
+            self._last_run = dict(given), arena_start, addresses
         try:
-            for action in actions:
-                action()
+            for action in self._actions:
+                action(addresses, None)
         finally:
-            wait_for_stream(self.device, None)
-        self.device.raise_reported_failure()
+            if self.device.driver.asynchronous:
+                wait_for_stream(self.device, None)
+        if self.device.failure_checks:
+            self.device.raise_reported_failure()
 
 
-def _address(view: View, addresses: Addresses) -> int:
-    return addresses[view.buffer] + view.offset * view.itemsize
-
-
-def _resolve(argument: object, addresses: Addresses) -> object:
+def _with_variables(argument: object) -> object:
     if isinstance(argument, View):
-        return _address(argument, addresses)
-    if isinstance(argument, tuple):
-        return b"".join(_ADDRESS.pack(_address(p, addresses)) if isinstance(p, View) else p for p in argument)
-    return argument
+        return Variable(argument.buffer, argument.offset * argument.itemsize)
+    return tuple(map(_with_variables, argument)) if isinstance(argument, tuple) else argument
 
 
 def _array(device: Device, view: View, addresses: Addresses) -> DeviceArray:
-    dtype = ELEMENTS[view.data_type].dtype
-    return DeviceArray(device, view, _address(view, addresses), view.dims, view.byte_strides, dtype)
+    ptr, dtype = addresses[view.buffer] + view.offset * view.itemsize, ELEMENTS[view.data_type].dtype
+    return DeviceArray(device, view, ptr, view.dims, view.byte_strides, dtype)

@@ -90,7 +90,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold)
     blocks = min(groups * splits, kernel.blocks_for(kept.size * reduced.size * BYTES_PER_ELEMENT))
     arguments = operand(target), formula.applied_to(inputs), job, of_kept.walk, of_reduced.walk
-    plan.launch(kernel.kernel, blocks, kernel.threads, *arguments)
+    plan.launch(kernel.kernel, blocks, *arguments)
     if splits > 1:
         _reduce(plan, out, fold, "identity", [partials], divisor)
 

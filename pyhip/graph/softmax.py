@@ -73,7 +73,7 @@ class Softmax:
         numbers = struct.pack("7q5I4x", *extents, rows, heads, queries, self.ends_at_bottom_right, lanes)
         fields = (*(part for tensor in tensors for part in self._boxed(tensor, box)), numbers)
         blocks = min(kernel.blocks_for(rows * keys * _BYTES_PER_SCORE), ceil_div(rows * lanes, kernel.threads))
-        plan.launch(kernel.kernel, blocks, kernel.threads, fields, *arrays)
+        plan.launch(kernel.kernel, blocks, fields, *arrays)
 
     def _boxed(self, tensor: View | None, box: Box) -> Parts:
         if tensor is None:

@@ -81,7 +81,7 @@ def gather_windows(plan: Plan, name: str, sliding: Sliding, target: View, source
         by_runs = [tuple(size * run if other == axis else size for other, size in enumerate(step)) for step in numbers]
         (piece,) = Space.of(tuple(dims), by_runs, starts).pieces(Cut(0, 1))
         blocks = kernel.blocks_for(_BYTES_PER_RESULT * piece.size * min(run, channels))
-        plan.launch(kernel.kernel, blocks, kernel.threads, (*operands, window), piece.walk)
+        plan.launch(kernel.kernel, blocks, (*operands, window), piece.walk)
 
 
 def _unpadded_columns(sliding: Sliding, image: View, pooled: View) -> range:

@@ -1,6 +1,7 @@
 """The call table bound to one device, and the handles that its calls create."""
 
 import ctypes
+import functools
 import threading
 import time
 import warnings
@@ -55,7 +56,11 @@ class Api:
     def run(self, action: Callable[[], object]) -> Any:
         """Runs an action that makes calls of the driver's own, with this device selected."""
         self.driver.refuse_if_forked()
-        return self.driver.on_device(self.ordinal, action)()  # type: ignore[arg-type]
+        return self._selecting(action)
+
+    @functools.cached_property
+    def _selecting(self) -> Callable[..., object]:
+        return self.driver.on_device(self.ordinal, lambda action: action())
 
 
 def create(call: Callable[..., None], *arguments: object, undo: Callable[[int], object] | None = None) -> int:

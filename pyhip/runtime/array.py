@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, ExportError
-from pyhip.runtime.api import Handle
 from pyhip.runtime.copying import contiguous_copy, fill_on_device, move_on_device
 from pyhip.runtime.device import DeviceLike, device as find_device
 from pyhip.runtime.elements import (
@@ -23,7 +22,7 @@ from pyhip.runtime.elements import (
     to_dtype,
 )
 from pyhip.runtime.interop import lending
-from pyhip.runtime.interop.borrowing import as_span, borrow
+from pyhip.runtime.interop.borrowing import Borrowed, as_span, borrow
 from pyhip.runtime.shapes import ShapeLike, broadcast_strides, to_shape
 from pyhip.runtime.span import Span, host_array
 from pyhip.runtime.stream import StreamLike, resolve_device, wait_for_stream
@@ -53,13 +52,15 @@ class DeviceArray(Span):
     def copy_from(self, source: Any, *, stream: StreamLike = None) -> None:
         """Overwrites the elements with those of a device or host array of the same type, broadcast to this shape."""
         self._refuse_if_readonly()
-        array = _converted(source, self.dtype) if isinstance(source, list | tuple | Number) else _source_array(source)
+        is_array = isinstance(source, Span) or not isinstance(source, list | tuple | Number)
+        array = _source_array(source) if is_array else _converted(source, self.dtype)
         if array.dtype != self.dtype:
             raise ArgumentTypeError(
                 f"cannot copy {dtype_name(array.dtype)} elements into an array of {dtype_name(self.dtype)}. "
                 "Convert them first, with astype() on the host."
             )
-        broadcast_strides(array.shape, array.strides, self.shape)  # Refuses a wrong shape before any data moves.
+        if array.shape != self.shape:
+            broadcast_strides(array.shape, array.strides, self.shape)  # Refuses a wrong shape before any data moves.
         if isinstance(array, Span) and array.device is not self.device:
             array = array.as_host() if array.device.driver.shares_host_memory else to_host(array, None)
         if isinstance(array, np.ndarray):
@@ -68,7 +69,7 @@ class DeviceArray(Span):
                 return
             array = to_device(array, device=self.device, stream=stream)
         move_on_device(self, array, stream)
-        if not isinstance(source, Span | np.ndarray):  # Its owner may change it as soon as this returns.
+        if not isinstance(source, (Span, np.ndarray)):  # Its owner may change it as soon as this returns.
             wait_for_stream(self.device, stream)
 
     def fill(self, value: object, *, stream: StreamLike = None) -> None:
@@ -226,9 +227,7 @@ def from_dlpack(array: Any) -> DeviceArray:
         refuse_foreign_byte_order(array.dtype)
     elif not hasattr(array, "__dlpack__") and not hasattr(array, "__cuda_array_interface__"):
         raise ArgumentTypeError(f"a {type(array).__name__} has no memory to share. Copy it with to_device().")
-    span, current = as_span(array)[...], find_device()
+    span, current = as_span(array), find_device()
     # Every device of the CPU platform reaches host memory.
     where = current if span.device.driver is current.driver and current.driver.shares_host_memory else span.device
-    # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
-    owner = Handle(span.device.driver, 0, lambda _: span.device.api.synchronize())
-    return DeviceArray(where, owner, span.ptr, span.shape, span.strides, span.dtype, span.readonly)
+    return DeviceArray(where, Borrowed(span), span.ptr, span.shape, span.strides, span.dtype, span.readonly)

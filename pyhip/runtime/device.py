@@ -158,7 +158,6 @@ def one_per_device(make: Callable[[Device], _T]) -> Callable[[Device], _T]:
 
 
 chosen_platform = functools.cache(choose_driver)
-_cpu_driver = functools.cache(functools.partial(working_driver, "cpu"))
 
 
 def devices() -> list[Device]:
@@ -171,15 +170,19 @@ def started_devices() -> list[Device]:
     return [found for driver, group in list(_devices_by_driver.items()) if not driver.forked for found in group]
 
 
-def _default_device() -> Device:
-    found = _devices_of(chosen_platform()[0])
-    return found[worker.number % len(found)]
+@functools.cache
+def _default_device(worker_number: int) -> Device:
+    found = devices()
+    return found[worker_number % len(found)]
 
 
 def device(which: DeviceLike = None) -> Device:
     """The device with that ordinal, or the current one."""
     if which is None:
-        return selection.device or _default_device()
+        current = selection.device or _default_device(worker.number)
+        if current.driver.forked:
+            current.driver.refuse_if_forked()
+        return current
     if isinstance(which, Device):
         return which
     try:
@@ -194,9 +197,10 @@ def device(which: DeviceLike = None) -> Device:
     return found[ordinal]
 
 
+@functools.cache
 def host_device() -> Device:
     """The CPU as a device, whichever platform was chosen. It works on host arrays, and starts no GPU runtime."""
-    return _devices_of(_cpu_driver())[0]
+    return _device_at("cpu", 0)
 
 
 def synchronize(which: DeviceLike = None) -> None:

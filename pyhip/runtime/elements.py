@@ -138,8 +138,15 @@ def refuse_foreign_byte_order(dtype: DType) -> None:
 
 def to_dtype(spec: DTypeLike) -> DType:
     """Like `parse_dtype`, for new memory, which is always in native byte order."""
+    return _remembered_native(spec) if isinstance(spec, (str, type)) else _native(spec)
+
+
+def _native(spec: Any) -> DType:
     dtype = parse_dtype(spec)
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+_remembered_native = functools.lru_cache(maxsize=256)(_native)
 
 
 def parse_dtype(spec: DTypeLike) -> DType:

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, ClosedError, DriverError
@@ -15,11 +15,13 @@ from pyhip.runtime.code.code_object import KernelCode
 from pyhip.runtime.code.names import kernel_name
 from pyhip.runtime.geometry import Limits
 from pyhip.runtime.image import Image
-from pyhip.runtime.interop.borrowing import Loan, borrow, glance
+from pyhip.runtime.interop.borrowing import Loan, borrow
+from pyhip.runtime.interop.glancing import glance_for
 from pyhip.runtime.interop.launching import between_owners, choose_stream
 from pyhip.runtime.launcher import call_arguments, launch_factory
-from pyhip.runtime.packing import Packing
+from pyhip.runtime.packing import STREAM_OFFSET, Packing
 from pyhip.runtime.platforms import calls
+from pyhip.runtime.platforms.driver import Packed
 from pyhip.runtime.shapes import ShapeLike
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import ForeignStream, Stream, StreamLike, note_use
@@ -75,10 +77,9 @@ class Kernel:
             hardware.max_grid, hardware.max_block, self.max_block_size, driver.max_threads_per_axis, dynamic_bytes
         )
         self._allows_dynamic_shared = False
-        self._packing = Packing(self.parameters)
+        self.packing = Packing(self.parameters)
         raw_call = driver.bind(driver.launch_symbol)
-        self._selecting_call = driver.on_device(device.ordinal, raw_call)
-        self._call = raw_call if driver.device_count == 1 else self._selecting_call
+        self._call = raw_call if driver.device_count == 1 else driver.on_device(device.ordinal, raw_call)
         # What `bind` has accepted, so that the generated launcher can accept it again at a glance.
         self._geometries: dict[object, tuple[int, ...]] = {}
         self._accepted_tags: list[set[object]] = [set() for _ in self.parameters]
@@ -100,7 +101,7 @@ class Kernel:
     def resident_blocks(self, block_size: int, shared_bytes: int = 0) -> int:
         """How many blocks of that size the whole device runs at once."""
         self._refuse_if_closed()
-        block_size = math.prod(self._check_geometry(1, block_size, shared_bytes)[3:6])
+        block_size = math.prod(self.check_geometry(1, block_size, shared_bytes)[3:6])
         each = query_int(self.device.api.occupancy, self.handle, block_size, shared_bytes)
         return max(each, 1) * self.device.hardware.multi_processor_count
 
@@ -109,24 +110,16 @@ class Kernel:
         """`launch(grid, block, *arguments, shared_bytes=0, stream=None)` checks a launch and queues it."""
         if self._surrounding:
             return lambda grid, block, *arguments, **options: self.bind(grid, block, *arguments, **options)()
-        return self._launcher(takes_addresses=False)
-
-    @functools.cached_property
-    def launch_at(self) -> Launch:
-        """For built-in kernels: like `launch`, but each pointer is an `int`, which nothing checks."""
-        return self._launcher(takes_addresses=True)
-
-    def _launcher(self, takes_addresses: bool) -> Launch:
         driver, limits = self.device.driver, self._limits
         max_block = min(limits.block_size, limits.block[0])
-        return launch_factory(self.parameters, driver.launch_arguments, takes_addresses)(
+        return launch_factory(self.parameters, driver.launch_arguments)(
             kernel=self,
             device=self.device,
             driver=driver,
             call=self._call,
             function=ctypes.c_void_p.from_param(self.handle),
-            buffers=_Buffers(self._packing),
-            pack=self._packing.struct.pack_into,
+            buffers=_Buffers(self.packing),
+            pack=self.packing.struct.pack_into,
             geometries=self._geometries,
             max_grid=min(limits.grid[0], limits.threads_per_axis // max_block),
             max_block=max_block,
@@ -140,14 +133,24 @@ class Kernel:
         self.device.driver.refuse_if_forked()
         self._refuse_if_closed()
         try:
-            geometry = self._check_geometry(grid, block, shared_bytes)
+            geometry = self.check_geometry(grid, block, shared_bytes)
             values, loans = self._convert(arguments)
             stream = choose_stream(self.device, stream, loans)
         except (ArgumentTypeError, ArgumentValueError) as error:
             raise type(error)(f"cannot launch {self.signature}: {error}") from None
         return BoundLaunch(self, geometry, arguments, values, loans, stream)
 
-    def _check_geometry(self, grid: ShapeLike, block: ShapeLike, shared_bytes: int) -> tuple[int, ...]:
+    def pack(self, geometry: tuple[int, ...], stream: int, values: Sequence[object]) -> Packed:
+        """Checks nothing."""
+        buffer, configuration, pointers = self.packing.new_buffer()
+        self.packing.struct.pack_into(buffer, 0, *geometry, stream, *values)
+        function = ctypes.c_void_p.from_param(self.handle)
+        arguments = call_arguments(self.device.driver.launch_arguments)(
+            function, configuration, pointers, ctypes.c_void_p.from_buffer(buffer, STREAM_OFFSET), *geometry
+        )
+        return Packed(functools.partial(self._call, *arguments), buffer.cast("Q"), self.handle, geometry, pointers)
+
+    def check_geometry(self, grid: ShapeLike, block: ShapeLike, shared_bytes: int) -> tuple[int, ...]:
         geometry = self._limits.check(grid, block, shared_bytes)
         if shared_bytes and not self._allows_dynamic_shared:
             allow = self.device.driver.allow_shared_bytes
@@ -182,7 +185,7 @@ class Kernel:
                 self._accepted_tags[n].add(argument.launch_tag)
             elif loan:
                 loans.append(loan)
-                if loan.current_stream and (tag := glance(argument, loan.current_stream())[0]):
+                if loan.current_stream and (tag := glance_for(type(argument))(argument, loan.current_stream())[0]):
                     self._accepted_tags[n].add(tag)
         if twins := self._twins:
             # An address may also come as an integer.
@@ -212,22 +215,15 @@ class BoundLaunch:
         self._driver = kernel.device.driver
         self._arrays = [argument for argument in arguments if isinstance(argument, Span | DeviceObject)]
 
-        handle = stream.handle if stream else 0
-        self._buffer, configuration, pointers = kernel._packing.new_buffer()
-        kernel._packing.struct.pack_into(self._buffer, 0, *geometry, handle, *values)
-        function, stream_pointer = (ctypes.c_void_p.from_param(pointer) for pointer in (kernel.handle, handle))
-        # The table of arguments points into the buffer, which lives as long as `self`.
-        self._call_arguments = call_arguments(self._driver.launch_arguments)(
-            function, configuration, pointers, stream_pointer, *geometry
-        )
-        self._call: Callable[[], int] = functools.partial(kernel._call, *self._call_arguments)
+        self._packed = kernel.pack(geometry, stream.handle if stream else 0, values)
+        self._call = self._packed.call
         surroundings = [kernel._surrounding] if kernel._surrounding else []
         if loans or isinstance(stream, ForeignStream):
             addresses = [argument for argument in arguments if isinstance(argument, ctypes.c_void_p)]
             has_own_memory = bool(self._arrays or surroundings or addresses)
             surroundings.append(functools.partial(between_owners, kernel.device, stream, loans, has_own_memory))
         if surroundings:
-            self._call = functools.partial(kernel._selecting_call, *self._call_arguments)
+            self._call = functools.partial(kernel.device.api.run, self._call)
             for surrounding in reversed(surroundings):
                 self.surround(surrounding)
 
@@ -258,7 +254,7 @@ class BoundLaunch:
 
     def _retry_or_fail(self, status: int) -> None:
         if status in self._driver.wrong_context_statuses:
-            status = self.kernel._selecting_call(*self._call_arguments)
+            status = self.kernel.device.api.run(self._packed.call)
         if status:
             self.kernel._fail(status)
 

@@ -13,7 +13,7 @@ from typing import Any
 from pyhip.runtime.arguments import DeviceObject, pack_code
 from pyhip.runtime.code.signature import Parameter
 from pyhip.runtime.device import selection
-from pyhip.runtime.interop.borrowing import glance
+from pyhip.runtime.interop.glancing import glance_for
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import Stream, stream_handle
 
@@ -52,7 +52,6 @@ def make(kernel, device, driver, call, function, buffers, pack, geometries, max_
                 return
             if status not in driver.wrong_context_statuses:
                 kernel._fail(status)
-        {wrap_addresses}
         kernel.bind(grid, block, *arguments, shared_bytes=shared_bytes, stream=stream)()
 
     return launch
@@ -67,7 +66,7 @@ _POINTER_CHECK = """\
             elif {a} is None:
                 {a} = 0
             else:
-                tag, {a} = glance({a}, handle)
+                tag, {a} = glance_for(type({a}))({a}, handle)
                 if tag not in accepted_{a} or {a} % {alignment}:
                     raise Unusual
 """
@@ -90,7 +89,7 @@ class _Unusual(Exception):
 
 _NAMESPACE = {
     "c_void_p": ctypes.c_void_p,
-    "glance": glance,
+    "glance_for": glance_for,
     "OWN": (Span, DeviceObject),
     "Stream": Stream,
     "selection": selection,
@@ -100,25 +99,21 @@ _NAMESPACE = {
 }
 
 
-def _check(parameter: Parameter, name: str, takes_addresses: bool) -> str:
+def _check(parameter: Parameter, name: str) -> str:
     if parameter.is_pointer:
-        return "" if takes_addresses else _POINTER_CHECK.format(a=name, alignment=parameter.alignment)
+        return _POINTER_CHECK.format(a=name, alignment=parameter.alignment)
     condition = _USUAL_VALUES.get(pack_code(parameter)[-1], "type({a}) is int")
     return _VALUE_CHECK.format(condition=condition.format(a=name, size=parameter.size))
 
 
 @functools.lru_cache(maxsize=256)
-def launch_factory(
-    parameters: tuple[Parameter, ...], launch_arguments: str, takes_addresses: bool
-) -> Callable[..., Callable[..., None]]:
+def launch_factory(parameters: tuple[Parameter, ...], launch_arguments: str) -> Callable[..., Callable[..., None]]:
     names = {f"a{n}": parameter for n, parameter in enumerate(parameters)}
-    wrapped = "".join(f"c_void_p({name}), " if kind.is_pointer else f"{name}, " for name, kind in names.items())
     text = _TEMPLATE.format(
         accepted=", ".join(f"accepted_{name}" for name in names),
         names=", ".join(names),
-        checks="".join(_check(parameter, name, takes_addresses) for name, parameter in names.items()),
+        checks="".join(_check(parameter, name) for name, parameter in names.items()),
         launch_arguments=launch_arguments,
-        wrap_addresses=f"arguments = [{wrapped}]" if takes_addresses else "",
     )
     namespace: dict[str, Any] = dict(_NAMESPACE)
     exec(compile(text, "<pyhip launcher>", "exec"), namespace)

@@ -5,7 +5,7 @@ import functools
 import gc
 import sys
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from pyhip.errors import OutOfMemoryError
@@ -13,9 +13,11 @@ from pyhip.runtime.api import Api, RawEvent, create, release_when_idle
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME, OUT_OF_MEMORY
 from pyhip.units import format_bytes
 
-# The pool is small, because what it holds is lost to other libraries in the process.
-_POOL_SHARE_OF_MEMORY = 1 / 64
-_MAX_POOLED_BLOCKS = 4096
+# What the pool holds is lost to other libraries. So it grows only for a program that asks again for a size that it had
+# to give up, and only while much of the device is free.
+_POOL_SHARE_OF_MEMORY, _MOST_GROWTH, _LEAST_FREE_SHARE = 1 / 64, 8, 1 / 2
+_REMEMBERED_SIZES = 16
+_MAX_ENTRIES = 8192  # Of blocks and of their sizes.
 
 
 class MemoryPool:
@@ -28,7 +30,9 @@ class MemoryPool:
 
     def __init__(self, api: Api, device_name: str, memory_bytes: int) -> None:
         self._api, self._device_name = api, device_name
-        self._capacity = int(memory_bytes * _POOL_SHARE_OF_MEMORY)
+        self._capacity = self._least_capacity = int(memory_bytes * _POOL_SHARE_OF_MEMORY)
+        self._least_free_bytes = int(memory_bytes * _LEAST_FREE_SHARE)
+        self._sizes_given_up = deque[int](maxlen=_REMEMBERED_SIZES)
         # Reentrant, because the garbage collector may free a block in the middle of any method.
         self._lock = threading.RLock()
         self._by_size: OrderedDict[int, list[int]] = OrderedDict()  # Least recently freed first.
@@ -46,6 +50,7 @@ class MemoryPool:
                     self._order_reuse(ptr, nbytes)
                 self.allocated_bytes += nbytes
                 return Allocation(self, ptr, nbytes)
+        self._fit_capacity(nbytes)
         ptr = self._allocate_anew(nbytes) if nbytes else 0
         with self._lock:
             self.allocated_bytes += nbytes
@@ -62,15 +67,18 @@ class MemoryPool:
             if nbytes <= self._capacity:
                 self._put(ptr, nbytes)
                 self._may_be_in_use = self._ordering_event is not None
-                self._trim(self._capacity)
+                if self._pooled_bytes > self._capacity or self._pooled_blocks + len(self._by_size) > _MAX_ENTRIES:
+                    self._trim(self._capacity)
                 return
-        self._free(ptr)
+        self._free(ptr, nbytes)
 
     def trim(self) -> None:
         """Returns every pooled block to the driver."""
         self._api.driver.refuse_if_forked()
         with self._lock:
             self._trim(-sys.maxsize)
+            self._capacity = self._least_capacity
+            self._sizes_given_up.clear()
 
     def expect_other_streams(self) -> None:
         """Must be called before any stream but the default one touches this pool's memory."""
@@ -84,9 +92,24 @@ class MemoryPool:
             self._api.event_record(self._ordering_event.handle, 0)
 
     def free_bytes(self) -> int:
+        return self._unclaimed_bytes() + self._pooled_bytes
+
+    def _unclaimed_bytes(self) -> int:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         self._api.memory_info(free, total)
-        return free.value + self._pooled_bytes
+        return free.value
+
+    def _fit_capacity(self, nbytes: int) -> None:
+        """Comes before each block that the driver has to supply."""
+        least, most = self._least_capacity, self._least_capacity * _MOST_GROWTH
+        wanted = (
+            min(self._capacity + nbytes, most) if nbytes <= most and nbytes in self._sizes_given_up else self._capacity
+        )
+        if wanted > least:
+            is_roomy = self._unclaimed_bytes() - nbytes >= self._least_free_bytes
+            with self._lock:
+                self._capacity = wanted if is_roomy else least
+                self._trim(self._capacity)
 
     def _order_reuse(self, ptr: int, nbytes: int) -> None:
         self._may_be_in_use = False
@@ -113,16 +136,17 @@ class MemoryPool:
 
     def _trim(self, capacity: int) -> None:
         while self._by_size:
-            if self._pooled_bytes <= capacity and self._pooled_blocks <= _MAX_POOLED_BLOCKS >= len(self._by_size):
+            if self._pooled_bytes <= capacity and self._pooled_blocks + len(self._by_size) <= _MAX_ENTRIES:
                 return
             oldest = next(iter(self._by_size))
             if ptr := self._take(oldest):
-                self._free(ptr)
+                self._free(ptr, oldest)
             else:
                 self._by_size.pop(oldest, None)
         self._pooled_bytes = self._pooled_blocks = 0  # Ctrl-C may have come between a change and its count.
 
-    def _free(self, ptr: int) -> None:
+    def _free(self, ptr: int, nbytes: int) -> None:
+        self._sizes_given_up.append(nbytes)
         release_when_idle(self._api, self._api.free, ptr)  # CUDA does not promise that freeing waits for queued work.
 
     def _allocate_anew(self, nbytes: int) -> int:

@@ -42,6 +42,12 @@ def to_integers(values: ShapeLike, what: str) -> Shape:
 
 
 def to_shape(shape: ShapeLike) -> Shape:
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int or size < 0:
+                break
+        else:
+            return shape
     sizes = to_integers(shape, "a shape")
     if sizes and min(sizes) < 0:
         raise ArgumentValueError(f"a shape has no negative sizes, but this one is {sizes}")
@@ -73,6 +79,7 @@ def alignment(address: int, shape: Shape, strides: Shape) -> int:
     return bits & -bits
 
 
+@functools.lru_cache(maxsize=1024)
 def byte_range(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
     """The offsets of an array's lowest byte and of the one after its highest, from its first element."""
     if 0 in shape:

@@ -26,6 +26,8 @@ from pyhip.runtime.memory import Allocation
 from pyhip.runtime.shapes import Shape, ShapeLike
 
 _Self = TypeVar("_Self", bound="Span")
+_OBJECT_HEADER_BYTES, _WRITEABLE = object.__basicsize__, 0x400
+_word_at = ctypes.c_size_t.from_address
 
 
 @functools.lru_cache(maxsize=1024)  # A kind that comes back after its eviction is only checked again.
@@ -34,8 +36,15 @@ def _tag_of_kind(device: Device, dtype: DType, readonly: bool) -> object:
 
 
 @functools.lru_cache(maxsize=1024)
-def _launch_tag(device: Device, dtype: DType, readonly: bool, shape: Shape, strides: Shape) -> object:
+def launch_tag(device: Device, dtype: DType, readonly: bool, shape: Shape, strides: Shape) -> object:
     return _tag_of_kind(device, dtype, readonly) if shapes.is_contiguous(shape, strides, dtype.itemsize) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_form(device: Device, shape: Shape, dtype: DType) -> tuple[int, Shape, object]:
+    """The bytes, the strides and the launch tag."""
+    size = dtype.itemsize
+    return math.prod(shape) * size, shapes.c_strides(shape, size), _tag_of_kind(device, dtype, False)
 
 
 class Span:
@@ -63,22 +72,25 @@ class Span:
         strides: Shape,
         dtype: DType,
         readonly: bool = False,
+        known_tag: object = None,
     ) -> None:
         self.device, self._owner, self._ptr = device, owner, ptr
-        self.shape, self.strides, self.dtype, self.readonly = shape, strides, dtype, readonly
+        self.shape, self.strides, self.dtype = shape, strides, dtype
+        self.readonly = readonly
         # One object for each device, type and mutability, and None unless the span is open and contiguous.
         # A launch that has accepted a tag once needs no other check.
-        self.launch_tag = _launch_tag(device, dtype, readonly, shape, strides)
+        self.launch_tag = known_tag or launch_tag(device, dtype, readonly, shape, strides)
 
     @classmethod
     def allocate(cls: type[_Self], device: Device, shape: Shape, dtype: DType) -> _Self:
-        allocation = device.pool.allocate(math.prod(shape) * dtype.itemsize)
-        return cls(device, allocation, allocation.ptr, shape, shapes.c_strides(shape, dtype.itemsize), dtype)
+        nbytes, strides, tag = _dense_form(device, shape, dtype)
+        allocation = device.pool.allocate(nbytes)
+        return cls(device, allocation, allocation.ptr, shape, strides, dtype, False, tag)
 
     @classmethod
     def of_host(cls: type[_Self], host: NDArray[Any], device: Device | None = None) -> _Self:
         """A NumPy array's own memory, as memory of the host device or of another that shares it."""
-        ptr, readonly = host.__array_interface__["data"]
+        ptr, readonly = host_address(host), is_readonly(host)
         return cls(device or host_device(), host, ptr, host.shape, host.strides, host.dtype, readonly)
 
     def as_host(self) -> NDArray[Any]:
@@ -94,6 +106,11 @@ class Span:
         if self._owner is None:
             raise ClosedError("this array is closed. Use it before close(), or inside its `with` block.")
         return self._ptr
+
+    @property
+    def owner(self) -> object:
+        """What keeps the memory alive."""
+        return self._owner
 
     @property
     def pointer(self) -> "Pointer":
@@ -223,6 +240,15 @@ class Pointer(ctypes.c_void_p):
     def __init__(self, span: Span) -> None:
         super().__init__(span.ptr)
         self.span = span
+
+
+def host_address(array: NDArray[Any]) -> int:
+    """NumPy's ABI puts it first in the object. Its `ctypes` and `__array_interface__` take five times as long."""
+    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
+
+
+def is_readonly(array: NDArray[Any]) -> bool:
+    return not array.flags.num & _WRITEABLE  # Reading `writeable` warns for the results of `broadcast_arrays`.
 
 
 def host_array(value: Any) -> NDArray[Any]:

@@ -134,13 +134,17 @@ def watching_streams() -> Iterator[set[Stream]]:
         selection.streams_used = outer
 
 
+def keeps_apart(stream: Stream | None) -> bool:
+    """Whether it takes events to make the stream take turns with the default one."""
+    return isinstance(stream, ForeignStream) and not stream.exclusive
+
+
 def stream_handle(device: Device, stream: StreamLike) -> int:
     """Like `resolve_stream`, for a caller that is about to queue work on pyhip's memory."""
-    stream = resolve_stream(device, stream)
-    if stream is None:
+    if stream is None is selection.stream or (stream := resolve_stream(device, stream)) is None:
         return 0
     note_use(stream)
-    if isinstance(stream, ForeignStream) and not stream.exclusive:
+    if keeps_apart(stream):
         order_streams(device, 0, stream.handle)
     return stream.handle
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pyhip.runtime.copying import contiguous_copy, copy_on_device, move_on_device
 from pyhip.runtime.pinned import is_pinned
-from pyhip.runtime.span import Span
+from pyhip.runtime.span import Span, host_address
 from pyhip.runtime.stream import StreamLike, stream_handle, wait_for_stream
 
 _MIN_STAGED_BYTES = {"upload": 6 * 2**20, "download": 16 * 2**20}
@@ -59,7 +59,7 @@ def to_host(source: Span, stream: StreamLike) -> NDArray[Any]:
 
 def _move(direction: str, span: Span, host: NDArray[Any], stream: StreamLike) -> None:
     device, handle = span.device, stream_handle(span.device, stream)
-    addresses = span.ptr, host.ctypes.data
+    addresses = span.ptr, host_address(host)
     target, source = addresses if direction == "upload" else addresses[::-1]
     if host.nbytes >= _MIN_STAGED_BYTES[direction] and not is_pinned(host):
         from pyhip.runtime.staging import staging_of  # Its thread pool takes longer to import than all of pyhip.

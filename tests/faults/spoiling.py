@@ -18,7 +18,8 @@ from pyhip.runtime.platforms.hip import PROPERTIES_LAYOUTS, CpuDriver
 from tests.faults.scenarios import SCENARIOS
 
 LAUNCH_FAILURE, CTRL_C = 719, 0
-SYMBOLS = [*(row[0] for row in CALLS.values()), CpuDriver.launch_symbol, next(iter(PROPERTIES_LAYOUTS))]
+LAUNCHING = [CpuDriver.launch_symbol, CpuDriver.launch_all_symbol]
+SYMBOLS = [*(row[0] for row in CALLS.values()), *LAUNCHING, next(iter(PROPERTIES_LAYOUTS))]
 MAKING = [CALLS[name][0] for name in ("malloc", "malloc_pinned", "stream_create", "event_create", "module_load")]
 RELEASING = [CALLS[name][0] for name in ("free", "free_pinned", "stream_destroy", "event_destroy", "module_unload")]
 STARTING = [CALLS["init"][0], CALLS["device_count"][0], SYMBOLS[-1]]
@@ -27,7 +28,7 @@ SETTING_UP = [
     *(CALLS[name][0] for name in ("module_function", "module_variable", "function_attribute", "occupancy")),
 ]
 # Ctrl-C can only arrive in a call that takes time.
-SLOW = [*MAKING, *RELEASING, CpuDriver.launch_symbol, *(name for name in SYMBOLS if "Sync" in name or "cpy" in name)]
+SLOW = [*MAKING, *RELEASING, *LAUNCHING, *(name for name in SYMBOLS if "Sync" in name or "cpy" in name)]
 
 
 def proxy_source():
@@ -101,7 +102,7 @@ def is_reported_well(symbol, status, reports):
         return kind is KeyboardInterrupt
     # A release, and the wait before it, may have no caller to raise to.
     may_warn = symbol in (*RELEASING, CALLS["synchronize"][0])
-    names_cause = "hipErrorLaunchFailure" in text and (symbol in text or symbol == CpuDriver.launch_symbol)
+    names_cause = "hipErrorLaunchFailure" in text and (symbol in text or symbol in LAUNCHING)
     return names_cause and (issubclass(kind, pyhip.Error) or (may_warn and kind is ResourceWarning))
 
 

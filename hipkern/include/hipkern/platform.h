@@ -177,6 +177,15 @@ HIPKERN_DEVICE void prefetch([[maybe_unused]] const char* address, [[maybe_unuse
 #endif
 }
 
+// Stores `count` copies of a word. A core's string instruction does so without first reading the cache lines.
+HIPKERN_DEVICE void repeat_word(char* address, u64 word, u64 count) {
+#ifdef HIPKERN_CPU
+  asm volatile("rep stosq" : "+D"(address), "+c"(count) : "a"(word) : "memory");
+#else
+  for (u64 n = 0; n < count; ++n) reinterpret_cast<u64*>(address)[n] = word;
+#endif
+}
+
 // An address in global memory, in two instructions. Left to itself, nvcc takes `base` apart and spends six.
 template <int Size>
 HIPKERN_DEVICE const char* element_address(const char* base, i32 index) {

@@ -78,4 +78,4 @@ def _launch(plan: Plan, problem: Contraction, method: Method, splits: int) -> No
     split_depth = _split_depth(depth, splits)
     splits = ceil_div(depth, split_depth)
     with through_partial_sums(plan, problem, splits, inner_first(problem.kept, "out")) as (partial, stride):
-        plan.launch(method.kernel, method.blocks * splits, method.threads, method.job(partial, split_depth, stride))
+        plan.launch(method.kernel, method.blocks * splits, method.job(partial, split_depth, stride))

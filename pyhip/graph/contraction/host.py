@@ -29,7 +29,7 @@ def contract(plan: Plan, problem: Contraction) -> None:
         indices = b"".join(structs.index(partial, [next(moved) for _ in axes]) for axes in groups)
         job = *structs.sums(partial, chosen.depth, cuts.split_depth, stride), indices + readings + end
         for tasks in cuts.launches:
-            plan.launch(kernel, cuts.blocks, 1, job, tasks.start, tasks.stop)
+            plan.launch(kernel, cuts.blocks, job, tasks.start, tasks.stop)
 
 
 def _reading(problem: Contraction, role: Role, along_depth: bool) -> bytes:

@@ -23,4 +23,4 @@ def contract(plan: Plan, problem: Contraction) -> None:
     kernel = streaming_kernel(plan.device, "contract_integers", "contract_integers")
     sums = structs.sums(problem, inner_first(problem.along(Kind.DEPTH), "left"))
     outputs = structs.index(problem, inner_first(problem.kept, "out"))
-    plan.launch(kernel.kernel, kernel.blocks_for(count(problem.axes) * _BYTES_PER_TERM), kernel.threads, sums, outputs)
+    plan.launch(kernel.kernel, kernel.blocks_for(count(problem.axes) * _BYTES_PER_TERM), sums, outputs)

@@ -22,7 +22,7 @@ class Method(ABC):
 
     def __init__(self, device: Device, problem: Contraction, file: str, name: str, blocks: int) -> None:
         self.problem, self.kernel, self.blocks = problem, builtin_kernel(device, file, name), blocks
-        self.threads, self.resident_blocks = self.kernel.max_block_size, _resident_blocks(self.kernel)
+        self.resident_blocks = _resident_blocks(self.kernel)
         self.processors = device.hardware.multi_processor_count
 
     @abstractmethod

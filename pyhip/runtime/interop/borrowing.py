@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyhip.errors import ArgumentValueError, Error
+from pyhip.runtime.api import clean_up
 from pyhip.runtime.device import Device, device, host_device
 from pyhip.runtime.elements import DType, parse_dtype, refuse_foreign_byte_order, to_dtype
 from pyhip.runtime.interop import dlpack
 from pyhip.runtime.shapes import Shape, byte_range, c_strides, to_integers, to_shape
-from pyhip.runtime.span import Span, host_array
+from pyhip.runtime.span import Span, host_array, launch_tag
 from pyhip.runtime.stream import default_if_legacy, order_streams
 
 _HOST_TYPES = (dlpack.CPU, dlpack.CUDA_HOST, dlpack.ROCM_HOST)
@@ -28,32 +29,57 @@ class Loan(NamedTuple):
 
     def ready_span(self) -> Span:
         """Puts pyhip's streams behind the owner's."""
-        if self.current_stream and (stream := self.current_stream()):
-            order_streams(self.span.device, stream, 0)
-        return self.span
+        span, current_stream, _ = self
+        if current_stream and (stream := current_stream()):
+            order_streams(span.device, stream, 0)
+        return span
 
     @property
     def on_host(self) -> bool:
         return self.span.device.driver.shares_host_memory
 
 
+class Borrowed:
+    """Keeps a span's memory. Its owner may reuse that at once, so pyhip's queued work ends before it gets it back."""
+
+    __slots__ = ("_device", "_owner")
+
+    def __init__(self, span: Span) -> None:
+        self._owner, self._device = span.owner, span.device
+
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not exiting() and hasattr(self, "_device"):  # Ctrl-C may have come before `__init__` ran.
+            clean_up(self._device.driver, self._device.api.synchronize)
+
+
 def borrow(value: Any) -> Loan | None:
     """None if `value` is not a foreign array. NumPy's and pyhip's own are not."""
-    if isinstance(value, _NOT_FOREIGN):
-        return None
+    read = _reader_for(type(value))  # type: ignore[arg-type]
     try:
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return _from_torch(torch, value)
-        # Only the array interface tells the owner's stream, but only DLPack names bf16 and fp8.
-        has_dlpack, interface = hasattr(value, "__dlpack__"), _array_interface(value)
-        dtype = _interface_dtype(value, interface) if interface else None
-        if dtype is not None and not (has_dlpack and dtype.type is np.void and not dtype.names):
-            return _from_interface(value, interface, dtype)
-        return _from_dlpack(value) if has_dlpack else None
+        return read and read(value)
     except Error:
         raise
     except (BufferError, RuntimeError, TypeError, LookupError) as error:
         raise ArgumentValueError(f"this {type(value).__name__} does not share its memory: {error}") from error
+
+
+@functools.lru_cache(maxsize=256)
+def _reader_for(kind: type) -> Callable[[Any], Loan | None] | None:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and issubclass(kind, torch.Tensor):
+        return functools.partial(_from_torch, torch)
+    if cupy and kind is cupy.ndarray:
+        return functools.partial(_from_cupy, cupy)
+    return None if issubclass(kind, _NOT_FOREIGN) else _by_protocol
+
+
+def _by_protocol(value: Any) -> Loan | None:
+    # Only the array interface tells the owner's stream, but only DLPack names bf16 and fp8.
+    has_dlpack, interface = hasattr(value, "__dlpack__"), _array_interface(value)
+    dtype = _interface_dtype(value, interface) if interface else None
+    if dtype is not None and not (has_dlpack and dtype.type is np.void and not dtype.names):
+        return _from_interface(value, interface, dtype)
+    return _from_dlpack(value) if has_dlpack else None
 
 
 def as_span(value: Any) -> Span:
@@ -79,37 +105,49 @@ def _gpu(ordinal: int | None, dlpack_type: int | None = None) -> Device:
 
 
 @functools.lru_cache(maxsize=1024)
-def _torch_form(torch_dtype: object, sizes: Shape, steps: Shape) -> tuple[Shape, Shape, DType, int]:
-    """The shape, the strides, the type, and how many bytes the elements reach."""
-    dtype, shape = to_dtype(str(torch_dtype).removeprefix("torch.")), tuple(sizes)
+def _torch_form(torch_dtype: object, sizes: Shape, steps: Shape, place: Any) -> tuple[Any, ...]:
+    """The device and its owner's stream, the shape, strides, type and launch tag, and how far the elements reach."""
+    name, shape = str(torch_dtype).removeprefix("torch."), tuple(sizes)
+    if place.type not in ("cuda", "cpu") or name.startswith("q"):
+        raise ArgumentValueError(f"pyhip takes dense tensors on a GPU or the CPU, not {name} on {place}")
+    where, current_stream = host_device(), None
+    if place.type == "cuda":
+        where = _gpu(place.index)
+        current_stream = functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, place.index)
+    dtype = to_dtype(name)
     strides = tuple(step * dtype.itemsize for step in steps)
-    return shape, strides, dtype, byte_range(shape, strides, dtype.itemsize)[1]
+    tag, reach = launch_tag(where, dtype, False, shape, strides), byte_range(shape, strides, dtype.itemsize)[1]
+    return where, current_stream, shape, strides, dtype, tag, reach
 
 
 def _from_torch(torch: Any, tensor: Any) -> Loan:
     """A tensor that requires grad exports by neither protocol, and this way is faster than both."""
+    if tensor.layout is not torch.strided:
+        raise ArgumentValueError(f"pyhip takes dense tensors, not {tensor.layout} ones. Pass its to_dense().")
     if tensor.is_conj() or tensor.is_neg():
         raise ArgumentValueError(
             "the tensor's sign is not applied to its memory yet. Pass its resolve_conj().resolve_neg()."
         )
-    is_cuda = tensor.is_cuda
-    if not (is_cuda or tensor.is_cpu) or tensor.layout is not torch.strided or tensor.is_quantized:
-        raise ArgumentValueError(
-            f"pyhip takes dense tensors on a GPU or the CPU, not {tensor.type()} on {tensor.device}"
-        )
-    shape, strides, dtype, reach = _torch_form(tensor.dtype, tensor.shape, tensor.stride())
+    form = _torch_form(tensor.dtype, tensor.shape, tensor.stride(), tensor.device)
+    where, current_stream, shape, strides, dtype, tag, reach = form
     storage, ptr = tensor.untyped_storage(), tensor.data_ptr()
     if reach and not ((start := storage.data_ptr()) and ptr + reach <= start + storage.nbytes()):
         raise ArgumentValueError("the tensor has no memory of its own: it is fake, wrapped or freed. Pass a real one.")
-    if not is_cuda:
-        return Loan(Span(host_device(), storage, ptr, shape, strides, dtype))
-    where, current_stream = _torch_device(torch, tensor.get_device())
-    return Loan(Span(where, storage, ptr, shape, strides, dtype), current_stream, True)
+    return Loan(Span(where, storage, ptr, shape, strides, dtype, False, tag), current_stream, True)
 
 
 @functools.cache
-def _torch_device(torch: Any, ordinal: int) -> tuple[Device, Callable[[], int]]:
-    return _gpu(ordinal), functools.partial(torch._C._cuda_getCurrentRawStream, ordinal)
+def _cupy_device(cupy: Any, ordinal: int) -> tuple[Device, Callable[[], int]]:
+    return _gpu(ordinal), lambda: default_if_legacy(cupy.cuda.get_current_stream(ordinal).ptr)
+
+
+def _from_cupy(cupy: Any, array: Any) -> Loan | None:
+    """Its array interface tells the same, in several times as long."""
+    memory, dtype = array.data, array.dtype
+    if memory.device_id < 0 or dtype.kind not in "biufc" or not dtype.isnative:
+        return _by_protocol(array)
+    where, current_stream = _cupy_device(cupy, memory.device_id)
+    return Loan(Span(where, array, memory.ptr, array.shape, array.strides, dtype), current_stream)
 
 
 def _array_interface(value: Any) -> Any:
@@ -155,38 +193,3 @@ def _from_dlpack(value: Any) -> Loan:
     strides = tuple(step * dtype.itemsize for step in steps)
     # The capsule is left unconsumed, so its own destructor hands the memory back.
     return Loan(Span(where, capsule, (tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, readonly))
-
-
-def glance(array: Any, stream: int) -> tuple[object, int]:
-    """A launch tag and the address of a PyTorch or CuPy array, in a fraction of the time that borrowing takes.
-
-    Arrays have equal tags if their types and devices are equal. The tag is None unless the array is contiguous and its
-    owner works on that stream.
-    """
-    return _glance_for(type(array))(array, stream)  # type: ignore[arg-type]
-
-
-@functools.lru_cache(maxsize=64)
-def _glance_for(kind: type) -> Callable[[Any, int], tuple[object, int]]:
-    library = kind.__module__.partition(".")[0]
-    module: Any = sys.modules.get(library)
-
-    def at_torch(tensor: Any, stream: int) -> tuple[object, int]:
-        ordinal = tensor.get_device()
-        usual = tensor.is_cuda and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
-        if (
-            not (usual and tensor.untyped_storage().data_ptr())
-            or module._C._cuda_getCurrentRawStream(ordinal) != stream
-        ):
-            return None, 0
-        return (tensor.dtype, ordinal), tensor.data_ptr()
-
-    def at_cupy(array: Any, stream: int) -> tuple[object, int]:
-        memory = array.data
-        ordinal = memory.device_id
-        # Its `flags` would make an object, which takes as long as all the rest.
-        if not array._c_contiguous or module.cuda.get_current_stream(ordinal).ptr != stream:
-            return None, 0
-        return (kind, array.dtype, ordinal), memory.ptr
-
-    return {"torch": at_torch, "cupy": at_cupy}.get(library, lambda *_: (None, 0))

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import itertools
 import struct
+import threading
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from enum import IntEnum
@@ -30,6 +31,16 @@ _INVALID_VALUE, _INVALID_CONTEXT, _INVALID_HANDLE = 1, 201, 400
 _FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8
 # CUDA_KERNEL_NODE_PARAMS_v1: function, grid, block, shared bytes, and two forms of arguments.
 _KERNEL_NODE = "P7IPP"
+
+
+class _Answers(threading.local):
+    """Room for what each call asks the driver first. Making it anew would take as long as the question."""
+
+    def __init__(self) -> None:
+        self.context = (found := c_void_p()), byref(found)
+
+
+_answers = _Answers()
 
 
 class CudaDriver(Driver):
@@ -94,15 +105,16 @@ class CudaDriver(Driver):
         return context
 
     def on_device(self, ordinal: int, call: Call) -> Call:
-        context = self._context(ordinal)
+        wanted = (context := self._context(ordinal)).value
         get_context, set_context = keeping_gil(self.bind("cuCtxGetCurrent")), self.bind("cuCtxSetCurrent")
 
         def selecting(*arguments: object) -> int:
-            previous = c_void_p()
-            if status := get_context(byref(previous)):
+            found, reference = _answers.context
+            if status := get_context(reference):
                 self.check(status, "cuCtxGetCurrent")
-            if previous.value == context.value:
+            if found.value == wanted:
                 return call(*arguments)
+            previous = c_void_p(found.value)
             self.check(set_context(context), "cuCtxSetCurrent")
             try:
                 return call(*arguments)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from pyhip.errors import DriverError, PlatformError
@@ -24,6 +24,18 @@ class Hardware(NamedTuple):
     max_grid: Dim3
     max_shared_bytes: int
     l2_bytes: int
+
+
+class Packed(NamedTuple):
+    """A launch in memory."""
+
+    call: Callable[[], int]
+    words: memoryview
+    """Its configuration, and then its arguments. Each call reads them, and the stream among them, anew."""
+    function: int
+    geometry: tuple[int, ...]
+    pointers: Any
+    """A reference to its table of arguments."""
 
 
 def keeping_gil(function: Any) -> Any:
@@ -136,6 +148,10 @@ class Driver(ABC):
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:  # noqa: B027
         """Prepares a kernel for launches with that much dynamic shared memory."""
+
+    def launching_calls(self, launches: Sequence[Packed]) -> list[Callable[[], int]]:
+        """Calls that queue those launches of built-in kernels, in order. They work while `launches` is alive."""
+        return [launch.call for launch in launches]
 
     def replay_chain(self, function: int, count: int) -> Callable[[int], None] | None:
         """Queues `count` runs of a kernel without parameters on a stream, with less between them than launches have."""

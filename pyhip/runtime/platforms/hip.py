@@ -1,12 +1,14 @@
 """AMD's HIP runtime, and the CPU library that exports the same entry points."""
 
 import ctypes
+import functools
 import struct
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyhip.runtime.platforms.caches import Caches, amd_caches, cpu_caches
 from pyhip.runtime.platforms.calls import HIP_CALLS
-from pyhip.runtime.platforms.driver import Call, Driver, Hardware
+from pyhip.runtime.platforms.driver import Call, Driver, Hardware, Packed
 
 
 class PropertiesLayout(NamedTuple):
@@ -32,6 +34,7 @@ PROPERTIES_LAYOUTS = {
 
 EVENT_WITHOUT_FENCE = 0x20000000
 _FIRST_WITHOUT_FENCE = 5_06_00000
+_MOST_LISTED_LAUNCHES = 64
 
 
 class HipDriver(Driver):
@@ -108,11 +111,40 @@ class HipDriver(Driver):
         return selecting
 
 
+class _ListedLaunch(ctypes.Structure):
+    """Its namesake in hipkern/cpu/api_module.cpp."""
+
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        ("arguments", ctypes.c_void_p),
+        ("blocks", ctypes.c_uint),
+        ("threads", ctypes.c_uint),
+    )
+
+
 class CpuDriver(HipDriver):
     platform = "cpu"
     dlpack_device_type = 1
     shares_host_memory = True
     asynchronous = False
+    launch_all_symbol = "hipkernLaunchAll"
 
     def caches(self, ordinal: int, hardware: Hardware) -> Caches:
         return cpu_caches()
+
+    @functools.cached_property
+    def _launch_all(self) -> Call:
+        call: Call = self.bind(self.launch_all_symbol)
+        return call
+
+    def launching_calls(self, launches: Sequence[Packed]) -> list[Callable[[], int]]:
+        """Entering the library takes longer than a small kernel does, so those share a call."""
+        lists: list[list[_ListedLaunch]] = [[]]
+        for launch in launches:
+            blocks, _, _, threads, *_ = launch.geometry
+            arguments = ctypes.cast(launch.pointers, ctypes.c_void_p)
+            lists[-1].append(_ListedLaunch(launch.function, arguments, blocks, threads))
+            if blocks > 1 or len(lists[-1]) == _MOST_LISTED_LAUNCHES:  # Python notices Ctrl-C only between calls.
+                lists.append([])
+        tables = ((_ListedLaunch * len(listed))(*listed) for listed in lists if listed)
+        return [functools.partial(self._launch_all, ctypes.byref(table), len(table)) for table in tables]
