@@ -15,20 +15,31 @@ struct Repeats {
 };
 
 template <class T, int Inputs>
+HIPKERN_DEVICE void map_sweep(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
+                              const i64* strides, i64* offsets, int count, InputRuns<T, Inputs>& inputs) {
+  // A function's vector and scalar forms differ in the last bits, so a core leaves no element to the scalar one.
+  const int whole = (count + kCoreVector - 1) & -kCoreVector;
+  const bool is_in_place = count == whole && lies_as_held<T>(output.type, strides[0]);
+  auto& room = inputs.room_for_results();
+  const u32 end = repeats.count;
+  HIPKERN_NO_UNROLL
+  for (u32 repeat = 0; repeat < end; ++repeat) {
+    const Sweep sweep = {repeats.steps + 1, repeat == 0, repeat + 1 == end};
+    inputs.read(expression, strides + 1, offsets + 1, count, whole, sweep);
+    char* const address = output.address + offsets[0];
+    evaluate<false>(expression, whole, inputs, is_in_place ? reinterpret_cast<T*>(address) : room);
+    if (!is_in_place) store(unhoisted(output.type), address, unhoisted(strides[0]), count, room);
+    HIPKERN_UNROLL
+    for (int k = 0; k <= Inputs; ++k) offsets[k] += repeats.steps[k];
+  }
+}
+
+template <class T, int Inputs>
 HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
                                  const MapWalk<T, Inputs>& walk) {
+  KeptByCores<InputRuns<T, Inputs>> held;
   for_each_run(walk, [&](i64* offsets, int count) {
-    T values[Inputs][kFormulaRun<T>];
-    const u32 end = repeats.count;
-    HIPKERN_NO_UNROLL
-    for (u32 repeat = 0; repeat < end; ++repeat) {
-      const Sweep sweep = {repeats.steps + 1, repeat == 0, repeat + 1 == end};
-      load_inputs(expression, walk.stride + 1, offsets + 1, count, sweep, values);
-      evaluate<false>(expression, count, values);
-      store(unhoisted(output.type), output.address + offsets[0], unhoisted(walk.stride[0]), count, values[0]);
-      HIPKERN_UNROLL
-      for (int k = 0; k <= Inputs; ++k) offsets[k] += repeats.steps[k];
-    }
+    held.use([&](auto& inputs) { map_sweep(output, expression, repeats, walk.stride, offsets, count, inputs); });
   });
 }
 

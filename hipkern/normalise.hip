@@ -19,7 +19,8 @@ struct Normalisation {
   u32 passes, lanes;
 };
 
-constexpr int kRun = kFormulaRun<double>;
+// A core converts a group of one run only once, and the scale and the bias only once for all groups.
+constexpr int kRun = kOnCpu ? 1024 : kFormulaRun<double>;
 
 // A group is one row, so this has one axis.
 using Members = Walk<kArrays, kRun>;
@@ -63,46 +64,97 @@ struct Group {
   Pair gradient_means;  // Of g, and of g·x̂.
 };
 
+// The operands of one run. Going forward the scale multiplies x̂, and the third is the bias. Going backward it
+// multiplies the third, which is dy.
+#ifdef HIPKERN_CPU
+class RunOfGroup {
+ public:
+  struct Values {
+    const double *xs, *scales, *thirds;
+    Group group;
+
+    double x(i64 i) const { return xs[i]; }
+    double scaled_x_hat(i64 i) const { return standardised(xs[i], group.mean, group.inverse) * scales[i]; }
+    double bias(i64 i) const { return thirds[i]; }
+    double g(i64 i) const { return thirds[i] * scales[i]; }
+  };
+
+  template <class PlaceOf>
+  Values fetch(PlaceOf place, int count, bool only_x, bool, const Group& group) {
+    for (int k = kX; k <= (only_x ? kX : kThird); ++k) {
+      const Place where = place(k);
+      runs_[k].read(where.type, where.address, where.stride, count, larger(count, kCoreVector));
+    }
+    return {runs_[kX].values(), runs_[kScale].values(), runs_[kThird].values(), group};
+  }
+
+  double (&room_for_results())[kRun] { return results_; }
+
+ private:
+  Numbers<double, kRun> runs_[kResult];
+  alignas(64) double results_[kRun];
+};
+#else
+// One copy of the loads serves all operands, and only two runs are held at a time. Going forward the order is x, the
+// scale and the bias, and going backward dy, the scale and x.
+class RunOfGroup {
+ public:
+  template <class PlaceOf>
+  HIPKERN_DEVICE const RunOfGroup& fetch(PlaceOf place, int count, bool only_x, bool is_backward, const Group& group) {
+    const auto each = [](auto visit) { for_each<kRun>(kRun, visit); };
+    HIPKERN_NO_UNROLL
+    for (int turn = only_x ? 2 : 0; turn < 3; ++turn) {
+      const bool is_x = only_x || (turn == 2) == is_backward;
+      read(turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird), count, last_);
+      if (turn == 0 && is_x) each([&](int i) { last_[i] = standardised(last_[i], group.mean, group.inverse); });
+      if (turn == 0) each([&](int i) { product_[i] = last_[i]; });
+      if (turn == 1) each([&](int i) { product_[i] *= last_[i]; });
+    }
+    return *this;
+  }
+
+  HIPKERN_DEVICE double x(int i) const { return last_[i]; }
+  HIPKERN_DEVICE double scaled_x_hat(int i) const { return product_[i]; }
+  HIPKERN_DEVICE double bias(int i) const { return last_[i]; }
+  HIPKERN_DEVICE double g(int i) const { return product_[i]; }
+  HIPKERN_DEVICE double (&room_for_results())[kRun] { return last_; }
+
+ private:
+  double product_[kRun], last_[kRun];
+};
+#endif
+
 // Does one pass's work on one run, and returns what that adds to the pass's sums.
 HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, const i64* start, u32 run, u32 pass,
-                              const Group& group) {
+                              const Group& group, RunOfGroup& held) {
   const int count = members.count_at(run);
-  const auto each = [&](auto visit) { for_each<kRun>(kOnCpu ? count : kRun, visit); };
-  const auto x_hat = [&](double x) { return standardised(x, group.mean, group.inverse); };
   const auto place = [&](int k) { return place_of(job, members, start, run, k); };
+  const bool is_backward = job.passes & kFindGradientMeans;
+  const auto& of = held.fetch(place, count, pass <= kFindDeviation, is_backward, group);
+  const double mean = group.mean, inverse = group.inverse;
+  const auto x_hat = [&](i64 i) { return standardised(of.x(i), mean, inverse); };
 
-  // One copy of the loads serves all operands, and only two runs are held at a time. Going forward the order is x, the
-  // scale and the bias, and going backward dy, the scale and x. The scale multiplies what came before it.
-  const bool finds_statistic = pass <= kFindDeviation, is_backward = job.passes & kFindGradientMeans;
-  double product[kRun], last[kRun];
-  HIPKERN_NO_UNROLL
-  for (int turn = finds_statistic ? 2 : 0; turn < 3; ++turn) {
-    const bool is_x = finds_statistic || (turn == 2) == is_backward;
-    read(turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird), count, last);
-    if (turn == 0 && is_x) each([&](int i) { last[i] = x_hat(last[i]); });
-    if (turn == 0) each([&](int i) { product[i] = last[i]; });
-    if (turn == 1) each([&](int i) { product[i] *= last[i]; });
-  }
-
-  if (pass == kFindMean) return {add_up(count, [&](int i) { return last[i]; }), 0};
+  if (pass == kFindMean) return {add_up(count, [&](i64 i) { return of.x(i); }), 0};
   if (pass == kFindDeviation) {
     // The shortcut mean(x²) − mean² would spare this pass, but it cancels when the mean is large.
-    return {add_up(count, [&](int i) { return (last[i] - group.mean) * (last[i] - group.mean); }), 0};
+    return {add_up(count, [&](i64 i) { return (of.x(i) - mean) * (of.x(i) - mean); }), 0};
   }
   if (pass == kFindGradientMeans) {
-    const double of_g = add_up(count, [&](int i) { return product[i]; });
-    return {of_g, add_up(count, [&](int i) { return product[i] * x_hat(last[i]); })};
-  }
-  if (is_backward) {
-    const Pair means = group.gradient_means;
-    each([&](int i) {
-      last[i] = input_gradient(product[i], x_hat(last[i]), group.inverse, means.first, means.second);
-    });
-  } else {
-    each([&](int i) { last[i] += product[i]; });
+    const double of_g = add_up(count, [&](i64 i) { return of.g(i); });
+    return {of_g, add_up(count, [&](i64 i) { return of.g(i) * x_hat(i); })};
   }
   const Place result = place(kResult);
-  store(unhoisted(result.type), result.address, unhoisted(result.stride), count, last);
+  const bool is_in_place = lies_as_held<double>(result.type, result.stride);
+  double* const results = is_in_place ? reinterpret_cast<double*>(result.address) : held.room_for_results();
+  if (is_backward) {
+    const Pair means = group.gradient_means;
+    for_each_apart<kRun>(count, [&](int i) {
+      results[i] = input_gradient(of.g(i), x_hat(i), inverse, means.first, means.second);
+    });
+  } else {
+    for_each_apart<kRun>(count, [&](int i) { results[i] = of.bias(i) + of.scaled_x_hat(i); });
+  }
+  if (!is_in_place) store(unhoisted(result.type), result.address, unhoisted(result.stride), count, held.room_for_results());
   return {0, 0};
 }
 
@@ -129,6 +181,7 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
   const bool finds_statistics = job.passes & kFindDeviation;
   const bool is_centred = finds_statistics ? job.passes & kFindMean : job.operands[kMean].address != nullptr;
   const Share share = share_of_block(groups.runs, kStreamThreads / job.lanes);
+  KeptByCores<RunOfGroup> held;
   for (u64 first = share.first; first < share.end; first += share.step) {
     // Threads past the last group have no runs, but take part in the folds.
     const u64 wanted = first + thread_id() / job.lanes;
@@ -144,7 +197,9 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
       const auto add = [](Pair& into, Pair other) { into = {into.first + other.first, into.second + other.second}; };
       Pair sums = {0, 0};
       HIPKERN_NO_UNROLL
-      for (u32 run = lane; run < runs; run += job.lanes) add(sums, visit_run(job, members, start, run, pass, group));
+      for (u32 run = lane; run < runs; run += job.lanes) {
+        held.use([&](RunOfGroup& operands) { add(sums, visit_run(job, members, start, run, pass, group, operands)); });
+      }
       if (pass == kWrite) break;
       fold_lanes(sums, job.lanes, 1, add);
       const double mean = sums.first / job.group_size;

@@ -9,9 +9,14 @@ enum class Fold : u32 { kAdd, kMul, kMin, kMax };
 // The operands of both walks are the inputs, and then the output.
 //
 // Runs follow the axis that is innermost in memory. If it is reduced, a run holds terms of one result. If it is kept,
-// the kernel goes across: a run holds one term for each of several results. The other walk has runs of one element.
-template <bool HasRuns, class T, int Inputs>
-using ReduceWalk = Walk<Inputs + 1, HasRuns ? kFormulaRun<T> : 1>;
+// the kernel goes across: a run holds one term for each of several results, and the reduced walk has runs of one.
+// Going along, a core still takes a run of results, one after another, since short rows would not pay for finding each.
+template <bool Across, class T>
+constexpr int kKeptRun = Across ? kFormulaRun<T> : kOnCpu ? 64 : 1;
+template <bool Across, class T, int Inputs>
+using KeptWalk = Walk<Inputs + 1, kKeptRun<Across, T>>;
+template <bool Across, class T, int Inputs>
+using ReducedWalk = Walk<Inputs + 1, Across ? 1 : kFormulaRun<T>>;
 
 // pyhip/graph/reducing.py fills this. `splits` blocks share a kept run, each with an output of its own, and `lanes`
 // threads of each do.
@@ -44,53 +49,44 @@ HIPKERN_DEVICE T neutral(Fold fold) {
   return convert<T>(fold == Fold::kAdd ? 0 : fold == Fold::kMul ? 1 : fold == Fold::kMin ? infinity() : -infinity());
 }
 
-// Each term goes to the total whose number it has, modulo their count.
-template <class T, int Count, int Length>
-HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], T (&terms)[Length], int count) {
-  if (!kOnCpu && count < Length) {
-    for_each<Length>(Length, [&](int i) { terms[i] = i < count ? terms[i] : neutral<T>(fold); });
+// Folds a run of terms into one total or a few, or into one total for each.
+template <int Length, class T, int Count>
+HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], const T* given, int count) {
+  if constexpr (kOnCpu) {
+    with_fold<T>(fold, [&](auto combine) {
+      if constexpr (Count < Length) {
+        fold_vectors(totals, count, neutral<T>(fold), combine, [&](i64 i) { return given[i]; });
+      } else {
+        for_each_apart<Length>(count, [&](int i) { totals[i] = combine(totals[i], given[i]); });
+      }
+    });
+  } else {
+    T terms[Length];
+    for_each<Length>(Length, [&](int i) { terms[i] = given[i]; });
+    if (count < Length) for_each<Length>(Length, [&](int i) { terms[i] = i < count ? terms[i] : neutral<T>(fold); });
+    with_fold<T>(fold, [&](auto combine) {
+      for_each<Length>(Length, [&](int i) { totals[i % Count] = combine(totals[i % Count], terms[i]); });
+    });
   }
-  with_fold<T>(fold, [&](auto combine) {
-    if constexpr (kOnCpu && Count < Length) {
-      fold_vectors(totals, count, neutral<T>(fold), combine, [&](int i) { return terms[i]; });
-    } else {
-      for_each<Length>(kOnCpu ? count : Length, [&](int i) {
-        totals[i % Count] = combine(totals[i % Count], terms[i]);
-      });
-    }
-  });
 }
 
-// Folds one lane's part of one split into `totals`. `start` is where the kept run lies, and it has `results` results.
+// Folds one lane's runs from `first` to `end` into `totals`. `start` is where the `results` results lie.
 template <bool Across, class T, int Inputs, int Count>
 HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduction& job,
-                               const ReduceWalk<Across, T, Inputs>& kept, const ReduceWalk<!Across, T, Inputs>& reduced,
-                               const i64* start, int results, u64 split, u32 lane, T (&totals)[Count]) {
+                               const KeptWalk<Across, T, Inputs>& kept, const ReducedWalk<Across, T, Inputs>& reduced,
+                               const i64* start, int results, u64 first, u64 end, T (&totals)[Count]) {
   for_each<Count>(kOnCpu && Across ? results : Count, [&](int i) { totals[i] = neutral<T>(job.fold); });
-
-  const u64 share = (reduced.runs + job.splits - 1) / job.splits;
-  const u64 end = results ? smaller(share * (split + 1), reduced.runs) : 0;
   i64 steps[Inputs];
   HIPKERN_UNROLL
   for (int k = 0; k < Inputs; ++k) steps[k] = reduced.innermost().step[k] * job.lanes;
-  T values[Inputs][kFormulaRun<T>];
-  const auto add_run = [&](const i64* offsets, int terms, bool is_first, bool is_last) {
-    const int count = Across ? results : terms;
-    if constexpr (kOnCpu && kIsReal<T>) {
-      // A core would take longer to copy a full run of plain float64 than to fold it.
-      const Operand first = expression.inputs[0];
-      const bool is_plain = expression.formula == identity_formula && first.type.storage == Storage::kF64;
-      if (is_plain && count == kFormulaRun<T> && (Across ? kept.stride : reduced.stride)[0] == sizeof(T)) {
-        char* const address = first.address + offsets[0];
-        if (Across && !is_last) prefetch(address + steps[0], count * sizeof(T));
-        return fold_in(job.fold, totals, *reinterpret_cast<T(*)[kFormulaRun<T>]>(address), count);
-      }
-    }
-    load_inputs(expression, Across ? kept.stride : reduced.stride, offsets, count, {steps, is_first, is_last}, values);
-    evaluate<true>(expression, count, values);
-    fold_in(job.fold, totals, values[0], count);
-  };
-  sweep_runs(reduced, start, share * split + lane, end, job.lanes, add_run);
+  InputRuns<T, Inputs> inputs;
+  sweep_runs(reduced, start, first, end, kOnCpu ? 1 : job.lanes, [&](i64* offsets, int terms, bool is_first, bool is_last) {
+    const int count = Across ? results : terms, readable = Across || count > kCoreVector ? count : kCoreVector;
+    inputs.read(expression, Across ? kept.stride : reduced.stride, offsets, count, readable, {steps, is_first, is_last});
+    const bool is_plain = kOnCpu && expression.formula == identity_formula;
+    if (!is_plain) evaluate<true>(expression, readable, inputs, inputs.room_for_results());
+    fold_in<kFormulaRun<T>>(job.fold, totals, is_plain ? inputs.of(0) : inputs.room_for_results(), count);
+  });
   if constexpr (!Across && Count > 1) {
     with_fold<T>(job.fold, [&](auto combine) { fold_halves<Count / 2>(totals, combine); });
   }
@@ -98,9 +94,9 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
 
 template <bool Across, class T, int Inputs>
 HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& expression, const Reduction& job,
-                                    const ReduceWalk<Across, T, Inputs>& kept,
-                                    const ReduceWalk<!Across, T, Inputs>& reduced) {
-  constexpr int kCount = Across ? kFormulaRun<T> : kTotalsOfAFold;
+                                    const KeptWalk<Across, T, Inputs>& kept,
+                                    const ReducedWalk<Across, T, Inputs>& reduced) {
+  constexpr int kCount = kKeptRun<Across, T>;
   // Neighbouring threads take neighbouring runs, whichever walk has them.
   const u32 runs_per_block = kStreamThreads / job.lanes;
   const u32 lane = Across ? thread_id() / runs_per_block : thread_id() % job.lanes;
@@ -113,9 +109,20 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
     Totals<T, kCount> totals;
     i64 start[Inputs + 1] = {};
     const int results = run < kept.runs ? kept.count_at(kept.locate(run, start)) : 0;
-    accumulate<Across>(expression, job, kept, reduced, start, results, split, lane, totals.at);
+    const u64 share = (reduced.runs + job.splits - 1) / job.splits, first = share * split + lane;
+    const u64 end = results ? smaller(share * (split + 1), reduced.runs) : 0;
+    if constexpr (Across || !kOnCpu) {
+      accumulate<Across>(expression, job, kept, reduced, start, results, first, end, totals.at);
+    } else {
+      for (int n = 0; n < results; ++n) {
+        T own[kTotalsOfAFold];
+        accumulate<Across>(expression, job, kept, reduced, start, 1, first, end, own);
+        totals.at[n] = own[0];
+        for (int k = 0; k < Inputs; ++k) start[k] += kept.stride[k];
+      }
+    }
     fold_lanes(totals, job.lanes, Across ? runs_per_block : 1, [&](Totals<T, kCount>& into, Totals<T, kCount> other) {
-      fold_in(job.fold, into.at, other.at, kCount);
+      fold_in<kCount>(job.fold, into.at, other.at, kCount);
     });
     if (lane == 0 && results) {
       if constexpr (kIsReal<T>) {
@@ -129,8 +136,8 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
 
 #define REDUCE_KERNEL(name, across, T, inputs, resident)                                                      \
   HIPKERN_RESIDENT_KERNEL(name, kStreamThreads, resident, Operand output, Expression<inputs> expression,      \
-                          Reduction job, ReduceWalk<across, T, inputs> kept,                                  \
-                          ReduceWalk<!across, T, inputs> reduced) {                                           \
+                          Reduction job, KeptWalk<across, T, inputs> kept,                                    \
+                          ReducedWalk<across, T, inputs> reduced) {                                           \
     reduce_elements<across, T>(output, expression, job, kept, reduced);                                       \
   }
 #define REDUCE_KERNELS(kind, T, inputs, resident_along, resident_across)          \

@@ -33,40 +33,6 @@ using Flag = i64;  // As wide as a double, so that vectors of the two line up.
 using Flag = bool;
 #endif
 
-// The results that a thread works on, and its way to each operand.
-struct Results {
-  const Window& window;
-  i64 at[kOperands];
-  int count;
-
-  HIPKERN_DEVICE const i64* place() const { return at + kPlace; }
-
-  template <class T>
-  HIPKERN_DEVICE void read(int k, i64 offset, T (&values)[kRun]) const {
-    const char* address = window.operands[k].address + at[k] + offset;
-    load(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
-  }
-
-  template <class T>
-  HIPKERN_DEVICE void write(int k, const T (&values)[kRun]) const {
-    char* address = window.operands[k].address + at[k];
-    store(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
-  }
-
-  template <class Visit>
-  HIPKERN_DEVICE void each(Visit visit) const {
-    for_each<kRun>(kOnCpu ? count : kRun, visit);
-  }
-};
-
-HIPKERN_DEVICE Results results_at(const Window& window, const i64* offsets) {
-  Results results = {window};
-  HIPKERN_UNROLL
-  for (int k = 0; k < kOperands; ++k) results.at[k] = offsets[k];
-  results.count = smaller<i64>(window.channels - results.at[kChannel], window.run);
-  return results;
-}
-
 struct Box {
   i64 first[kAxes], end[kAxes];
 
@@ -95,6 +61,65 @@ HIPKERN_DEVICE i64 dot(const i64* point, const i64* strides) {
 
 HIPKERN_DEVICE i64 row_major(const i64* point, const i64* sizes) {
   return (point[0] * sizes[1] + point[1]) * sizes[2] + point[2];
+}
+
+// The results that a thread works on, and its way to each operand.
+struct Results {
+  const Window& window;
+  i64 at[kOperands];
+  int count;
+
+  HIPKERN_DEVICE const i64* place() const { return at + kPlace; }
+
+  template <class T>
+  HIPKERN_DEVICE void read(int k, i64 offset, T (&values)[kRun]) const {
+    const char* address = window.operands[k].address + at[k] + offset;
+    load(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
+  }
+
+  template <class T>
+  HIPKERN_DEVICE void write(int k, const T (&values)[kRun]) const {
+    char* address = window.operands[k].address + at[k];
+    store(unhoisted(window.operands[k].type), address, unhoisted(window.channel_stride[k]), count, values);
+  }
+
+  template <class Visit>
+  HIPKERN_DEVICE void each(Visit visit) const {
+    for_each<kRun>(kOnCpu ? count : kRun, visit);
+  }
+
+  // Calls `visit(point, values)` with the source at each point of a box.
+  template <class T, class Visit>
+  HIPKERN_DEVICE void for_sources(const Box& box, Visit visit) const {
+    const Operand source = window.operands[kSource];
+    const auto with_reader = [&](auto read_at) {
+      box.for_points([&](const i64* point) {
+        T values[kRun];
+        read_at(dot(point, window.source_stride), values);
+        visit(point, values);
+      });
+    };
+    if constexpr (!kOnCpu && kIsReal<T>) {
+      // A GPU's runs are too short to pay for the switch. Channels past the last repeat that one.
+      const char* channels[kRun];
+      each([&](int i) { channels[i] = source.address + at[kSource] + smaller(i, count - 1) * window.channel_stride[kSource]; });
+      with_common_type(source.type, [&](ElementType type) {
+        with_reader([&](i64 offset, T(&values)[kRun]) {
+          each([&](int i) { values[i] = decode_bits(type, load_bits(type.bytes(), channels[i] + offset)); });
+        });
+      });
+      if (is_common(source.type)) return;
+    }
+    with_reader([&](i64 offset, T(&values)[kRun]) { read(kSource, offset, values); });
+  }
+};
+
+HIPKERN_DEVICE Results results_at(const Window& window, const i64* offsets) {
+  Results results = {window};
+  HIPKERN_UNROLL
+  for (int k = 0; k < kOperands; ++k) results.at[k] = offsets[k];
+  results.count = smaller<i64>(window.channels - results.at[kChannel], window.run);
+  return results;
 }
 
 // The taps of the window at `output` that lie inside the image.
@@ -142,41 +167,44 @@ HIPKERN_DEVICE bool padding_precedes(const Window& window, const i64* output, co
   return precedes;
 }
 
-// The first of the largest taps wins, and a NaN is larger than anything. Its index is -1 if it is padding.
+// Whether the zeros of the padding beat `best`, the first of the largest taps inside, which lies at `position`.
 template <class T>
+HIPKERN_DEVICE bool zero_wins(const Window& window, const i64* output, T best, i64 position) {
+  if (position < 0 || best < T(0)) return true;
+  if (!(best == T(0))) return false;
+  const i64 row = u64(position) / u64(window.image[2]), plane = u64(row) / u64(window.image[1]);
+  const i64 point[kAxes] = {plane, row - plane * window.image[1], position - row * window.image[2]};
+  return padding_precedes(window, output, point);
+}
+
+// The first of the largest taps wins, and a NaN is larger than anything. Its index is -1 if it is padding.
+template <class T, bool FindsWinner>
 HIPKERN_DEVICE void pool_maximum(const Results& results) {
   const Window& window = results.window;
+  const Box inside = taps_inside(window, results.place());
+  const double taps = inside.volume();
+  const T least = convert<T>(taps ? -infinity() : window.empty_maximum);
+  const i64 first = taps ? row_major(inside.first, window.image) : -1;
   T best[kRun];
   Integer winner[kRun];
-  results.each([&](int i) { best[i] = convert<T>(window.empty_maximum), winner[i] = -1; });
-  bool is_first = true;
-  const auto consider = [&](i64 position, auto value) {
-    const Flag always = is_first;
+  results.each([&](int i) { best[i] = least, winner[i] = first; });
+  results.for_sources<T>(inside, [&](const i64* point, const T(&values)[kRun]) {
+    const i64 position = row_major(point, window.image);
     results.each([&](int i) {
-      const T held = best[i], tap = value(i);
-      const Flag wins = always | Flag(!(tap <= held) & (held == held));
+      const T held = best[i], tap = values[i];
+      const Flag wins = !(tap <= held) & (held == held);
       const i64 old = winner[i].value;
       best[i] = wins ? tap : held;
-      winner[i].value = wins ? position : old;
+      if constexpr (FindsWinner) winner[i].value = wins ? position : old;
     });
-    is_first = false;
-  };
-
-  const Box inside = taps_inside(window, results.place());
-  bool zero_is_due = window.pool == Pool::kMaxWithZeroPadding && inside.volume() < full_volume(window);
-  const auto consider_zero = [&] {
-    consider(-1, [](int) { return T(0); });
-    zero_is_due = false;
-  };
-  inside.for_points([&](const i64* point) {
-    if (zero_is_due && padding_precedes(window, results.place(), point)) consider_zero();
-    T values[kRun];
-    results.read(kSource, dot(point, window.source_stride), values);
-    consider(row_major(point, window.image), [&](int i) { return values[i]; });
   });
-  if (zero_is_due) consider_zero();
+  if (FindsWinner && window.pool == Pool::kMaxWithZeroPadding && taps < full_volume(window)) {
+    results.each([&](int i) {
+      if (zero_wins(window, results.place(), best[i], winner[i].value)) best[i] = 0, winner[i] = -1;
+    });
+  }
   results.write(kTarget, best);
-  if (!window.operands[kIndex].address) return;
+  if (!FindsWinner || !window.operands[kIndex].address) return;
   results.each([&](int i) { winner[i].value += winner[i].value < 0 ? 0 : i * window.position_stride; });
   results.write(kIndex, winner);
 }
@@ -184,9 +212,7 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
 HIPKERN_DEVICE void pool_mean(const Results& results) {
   const Window& window = results.window;
   double sums[kRun] = {};
-  taps_inside(window, results.place()).for_points([&](const i64* point) {
-    double values[kRun];
-    results.read(kSource, dot(point, window.source_stride), values);
+  results.for_sources<double>(taps_inside(window, results.place()), [&](const i64*, const double(&values)[kRun]) {
     results.each([&](int i) { sums[i] += values[i]; });
   });
   const double divisor = divisor_at(window, results.place());
@@ -199,9 +225,8 @@ HIPKERN_DEVICE void pool_gradient(const Results& results) {
   const Window& window = results.window;
   const i64 position = row_major(results.place(), window.image);
   double sums[kRun] = {};
-  windows_over(window, results.place()).for_points([&](const i64* output) {
-    double gradients[kRun];
-    results.read(kSource, dot(output, window.source_stride), gradients);
+  const Box outputs = windows_over(window, results.place());
+  results.for_sources<double>(outputs, [&](const i64* output, const double(&gradients)[kRun]) {
     if constexpr (HasIndex) {
       Integer winner[kRun];
       results.read(kIndex, dot(output, window.index_stride), winner);
@@ -214,13 +239,16 @@ HIPKERN_DEVICE void pool_gradient(const Results& results) {
   results.write(kTarget, sums);
 }
 
-#define WINDOW_KERNEL(name, gather)                                                                            \
+#define WINDOW_KERNEL(name, ...)                                                                               \
   HIPKERN_KERNEL(name, kStreamThreads, Window window, Walk<kOperands, 1> walk) {                               \
-    for_each_run(walk, [&](const i64* offsets, int) { gather(results_at(first_parameter(window), offsets)); }); \
+    for_each_run(walk, [&](const i64* offsets, int) {                                                          \
+      __VA_ARGS__(results_at(first_parameter(window), offsets));                                               \
+    });                                                                                                        \
   }
 
-WINDOW_KERNEL(maximum_real, pool_maximum<double>)
-WINDOW_KERNEL(maximum_exact, pool_maximum<Integer>)
+WINDOW_KERNEL(maximum_plain, pool_maximum<double, false>)  // Without an index, and with padding that never wins.
+WINDOW_KERNEL(maximum_real, pool_maximum<double, true>)
+WINDOW_KERNEL(maximum_exact, pool_maximum<Integer, true>)
 WINDOW_KERNEL(mean, pool_mean)
 WINDOW_KERNEL(maximum_gradient, pool_gradient<true>)
 WINDOW_KERNEL(mean_gradient, pool_gradient<false>)

@@ -12,8 +12,7 @@ from pyhip.graph.view import View
 from pyhip.runtime.streaming import BYTES_PER_ELEMENT, streaming_kernel
 
 _SHORTEST_SWEEP, _LONGEST_SWEEP = 8, 16
-# At least this many elements start a sweep, to fill the device.
-_STARTS_ON_CORES, _STARTS_IN_BLOCKS = 1 << 16, 1 << 20
+_LEAST_STARTS = 1 << 20  # So many elements start a sweep, to fill the device.
 
 
 def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence[float] = ()) -> None:
@@ -21,19 +20,18 @@ def map_into(plan: Plan, out: View, name: str, *inputs: View, settings: Sequence
     formula = FORMULAS[name]
     exact = formula.is_exact and are_integers(out, *inputs) and all(float(value).is_integer() for value in settings)
     kernel = streaming_kernel(plan.device, "map", f"map_{'exact' if exact else 'real'}_{len(inputs)}")
-    starts = _STARTS_ON_CORES if kernel.on_cores else _STARTS_IN_BLOCKS
-    for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], starts):
+    for views, steps, count in _sweeps([view.broadcast_to(out.dims) for view in (out, *inputs)], kernel.on_cores):
         arguments = operand(views[0]), formula.applied_to(views[1:], settings)
         repeats = struct.pack(f"{len(views) + 1}q", *steps, count)
         for blocks, walk in kernel.plan(space_of(views[0].dims, views), memories(views, 0), BYTES_PER_ELEMENT * count):
             plan.launch(kernel.kernel, blocks, *arguments, repeats, walk)
 
 
-def _sweeps(views: Sequence[View], least_starts: int) -> Iterator[tuple[Sequence[View], Sequence[int], int]]:
+def _sweeps(views: Sequence[View], on_cores: bool) -> Iterator[tuple[Sequence[View], Sequence[int], int]]:
     """Parts of a map: where the sweeps start, each operand's step in bytes, and the number of steps.
 
     They go along the axis on which the most inputs repeat. Without such an axis there is nothing to gain, and neither
-    is there with few inputs and wide results, where memory is the limit.
+    is there with few inputs and wide results, where memory is the limit. A core needs none, as it keeps what repeats.
     """
     out = views[0]
 
@@ -42,7 +40,7 @@ def _sweeps(views: Sequence[View], least_starts: int) -> Iterator[tuple[Sequence
 
     outer_axes = [axis for axis in out.order if out.dims[axis] > 1][:-1]
     axis = max((axis for axis in outer_axes if out.dims[axis] >= _SHORTEST_SWEEP), key=repeating, default=None)
-    longest = min(_LONGEST_SWEEP, out.size // least_starts)
+    longest = 1 if on_cores else min(_LONGEST_SWEEP, out.size // _LEAST_STARTS)
     if axis is None or not repeating(axis) or longest < 2 or (len(views) <= 3 and out.itemsize >= 4):
         yield views, [0] * len(views), 1
         return

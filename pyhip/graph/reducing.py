@@ -19,6 +19,8 @@ from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streamin
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd3I4x")
+_ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64
+_FILLING_BLOCKS = 512
 
 
 class Fold(IntEnum):
@@ -73,7 +75,9 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     kept, reduced = space(out.dims, out), space(folded, out)
     across = _goes_across(kept.row, reduced.row, _tuning(kernel_for("along")))
     kernel = kernel_for("across" if across else "along")
-    lanes, groups, splits = _divide(kept, reduced, across, kernel)
+    # A core that goes along takes several short rows at a time.
+    rows = max(1, min(_ELEMENTS_OF_A_KEPT_RUN // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
+    lanes, groups, splits = _divide(kept, reduced, across, rows, kernel)
 
     target, split_stride = out, 0
     if splits > 1:
@@ -85,7 +89,7 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
         target, split_stride = partials.narrow(axis, 0, 1), partials.byte_strides[axis]
         kept = space(out.dims, target)
 
-    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, 1))
+    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, rows))
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
     job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold)
     blocks = min(groups * splits, kernel.blocks_for(kept.size * reduced.size * BYTES_PER_ELEMENT))
@@ -102,14 +106,15 @@ def _goes_across(kept: Axis, reduced: Axis, tuning: _Tuning) -> bool:
     return (kept.steps[0] or math.inf) < (reduced.steps[0] or math.inf)
 
 
-def _divide(kept: Space, reduced: Space, across: bool, kernel: StreamingKernel) -> tuple[int, int, int]:
+def _divide(kept: Space, reduced: Space, across: bool, rows: int, kernel: StreamingKernel) -> tuple[int, int, int]:
     """The lanes, the groups of kept items that fill a block, and the splits. Any choice is correct; these are fast."""
     tuning = _tuning(kernel)
 
-    def items(space: Space, has_runs: bool) -> int:
-        return space.size // space.row.size * ceil_div(space.row.size, kernel.run_length) if has_runs else space.size
+    def items(space: Space, run: int) -> int:
+        return space.size // space.row.size * ceil_div(space.row.size, run)
 
-    kept_items, reduced_items = items(kept, across), items(reduced, not across)
+    kept_items = items(kept, kernel.run_length if across else rows)
+    reduced_items = items(reduced, 1 if across else kernel.run_length)
     if across:
         # Up to 32 neighbouring runs of kept items make wide accesses. The rest of the block goes down the columns.
         lanes = min(kernel.threads // min(kept_items, 32), reduced_items // 4)
@@ -122,4 +127,9 @@ def _divide(kept: Space, reduced: Space, across: bool, kernel: StreamingKernel) 
     lanes = power_of_two_within(min(lanes, kernel.threads))
     groups = ceil_div(kept_items, kernel.threads // lanes)
     tasks = min(tuning.tasks, kept.size * reduced.size // tuning.task_elements)
-    return lanes, groups, max(1, min(tasks // groups, reduced_items // (4 * lanes)))
+    splits = max(1, min(tasks // groups, reduced_items // (4 * lanes)))
+    # A job that leaves the device idle waits for each thread's loads in turn, so it takes all the threads that it can.
+    while lanes < kernel.threads and groups * splits < _FILLING_BLOCKS and lanes * splits < reduced_items:
+        lanes *= 2
+        groups = ceil_div(kept_items, kernel.threads // lanes)
+    return lanes, groups, splits

@@ -3,6 +3,7 @@
 import functools
 import math
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -146,7 +147,7 @@ def _native(spec: Any) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-_remembered_native = functools.lru_cache(maxsize=256)(_native)
+_remembered_native: Callable[[Any], DType] = functools.lru_cache(maxsize=256)(_native)
 
 
 def parse_dtype(spec: DTypeLike) -> DType:

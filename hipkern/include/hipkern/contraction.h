@@ -5,7 +5,7 @@
 // where each of the four indices runs over several strided axes. pyhip/graph/contraction/ fills these structs.
 #pragma once
 
-#include <hipkern/elements.h>
+#include <hipkern/numbers.h>
 
 namespace hipkern {
 
@@ -77,32 +77,6 @@ struct Sums {
   HIPKERN_DEVICE bool omits_terms() const { return image.has_padding() || skips_zeros; }
   HIPKERN_DEVICE u64 split_end(u64 split) const { return smaller((split + 1) * split_depth, depth.count); }
 };
-
-// Loading and decoding are apart, so that many loads can be under way before the first is needed.
-HIPKERN_DEVICE u64 load_bits(u32 bytes, const char* address) {
-  if (bytes == 8) return *reinterpret_cast<const u64*>(address);
-  if (bytes == 4) return *reinterpret_cast<const u32*>(address);
-  return bytes == 2 ? *reinterpret_cast<const u16*>(address) : *reinterpret_cast<const u8*>(address);
-}
-
-HIPKERN_DEVICE double decode_bits(ElementType type, u64 bits) {
-  return load_one<double>({reinterpret_cast<char*>(&bits), type}, 0);
-}
-
-HIPKERN_DEVICE bool is_common(ElementType type) { return type.storage >= Storage::kF16; }
-
-// Calls `use(type)` with a constant if the type is a common one, which takes the switch out of the loops in `use`.
-// Otherwise it does nothing.
-template <class Use>
-HIPKERN_DEVICE void with_common_type(ElementType type, Use use) {
-  switch (type.storage) {
-    case Storage::kF16: return use(ElementType{Storage::kF16, 10, 15});
-    case Storage::kBF16: return use(ElementType{Storage::kBF16, 7, 127});
-    case Storage::kF32: return use(ElementType{Storage::kF32});
-    case Storage::kF64: return use(ElementType{Storage::kF64});
-    default: return;
-  }
-}
 
 // Calls `add(left, right)` for each term of one split of the sum at `start`, until that returns false.
 template <class T, class Add>

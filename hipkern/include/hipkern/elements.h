@@ -31,6 +31,11 @@ struct ElementType {
 
 HIPKERN_DEVICE ElementType unhoisted(ElementType type) { return bit_cast<ElementType>(unhoisted(bit_cast<u32>(type))); }
 
+template <class T>
+constexpr bool kIsReal = true;
+template <>
+constexpr bool kIsReal<Integer> = false;
+
 HIPKERN_DEVICE double infinity() { return bit_cast<double>(0x7FF0000000000000ull); }
 HIPKERN_DEVICE double not_a_number() { return bit_cast<double>(0x7FF8000000000000ull); }
 
@@ -214,6 +219,11 @@ HIPKERN_DEVICE void load(ElementType type, const char* address, i64 stride, int 
 template <class T, int Length>
 HIPKERN_DEVICE void store(ElementType type, char* address, i64 stride, int count, const T (&values)[Length]) {
   once_per_file<Length>([=, &values] {
+    if constexpr (kOnCpu && Length > 1 && kIsReal<T>) {  // These take one pass and not two.
+      const auto value = [&](int i) { return values[i]; };
+      if (type.storage == Storage::kF32) return store_run<float, Length>(address, stride, count, value);
+      if (type.storage == Storage::kF64) return store_run<double, Length>(address, stride, count, value);
+    }
     u64 codes[Length];
     encode(type, count, values, codes);
     store_bits(type, address, stride, count, codes);

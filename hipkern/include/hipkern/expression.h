@@ -1,8 +1,8 @@
 // Loads a formula's operands and applies it, a run at a time.
 #pragma once
 
-#include <hipkern/elements.h>
 #include <hipkern/formulas.h>
+#include <hipkern/numbers.h>
 
 namespace hipkern {
 
@@ -13,11 +13,6 @@ struct Expression {
   double settings[3];
   Formula formula;
 };
-
-template <class T>
-constexpr bool kIsReal = true;
-template <>
-constexpr bool kIsReal<Integer> = false;
 
 // Integers take shorter runs, since their code is long.
 template <class T>
@@ -39,55 +34,75 @@ struct Sweep {
   bool is_first, is_last;
 };
 
-// Brings `values` up to date with the run at `offsets`. The first input is always loaded, as results replace it.
-template <class T, int Inputs, int Length>
-HIPKERN_DEVICE void load_inputs(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
-                                Sweep sweep, T (&values)[Inputs][Length]) {
+// A run of each input.
+template <class T, int Inputs>
+struct InputRuns {
+  static constexpr int kLength = kFormulaRun<T>;
+
+#ifdef HIPKERN_CPU
+  Numbers<T, kLength> runs[Inputs];
+  alignas(64) T results[kLength];
+
+  const T* of(int k) const { return runs[k].values(); }
+  auto& room_for_results() { return results; }
+#else
+  T runs[Inputs][kLength];
+
+  HIPKERN_DEVICE const T* of(int k) const { return runs[k]; }
+  HIPKERN_DEVICE auto& room_for_results() { return runs[0]; }
+#endif
+
+  // Brings them up to date with the run at `offsets`. A core will read `readable` elements of each.
+  HIPKERN_DEVICE void read(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
+                           [[maybe_unused]] int readable, Sweep sweep) {
 #ifdef HIPKERN_CPU
 #pragma GCC unroll 1  // The values lie in memory there, so one copy of the loads serves all inputs.
 #endif
-  HIPKERN_UNROLL
-  for (int k = 0; k < Inputs; ++k) {
-    if (k > 0 && !sweep.is_first && sweep.steps[k] == 0) continue;
-    const char* address = expression.inputs[k].address + offsets[k];
-    const ElementType type = unhoisted(expression.inputs[k].type);
-    const i64 stride = unhoisted(strides[k]);
-    if (kIsReal<T> && k > 0 && stride == 0 && type.storage == Storage::kF64) {
-      // Statistics come this way, and skip the switch.
-      const T statistic = convert<T>(*reinterpret_cast<const double*>(address));
-      for_each<Length>(kOnCpu ? count : Length, [&](int i) { values[k][i] = statistic; });
-    } else {
-      // For a run that is spread out, a prefetch costs more than it brings.
-      if (!sweep.is_last && u64(stride) <= sizeof(double)) prefetch(address + sweep.steps[k], count * stride);
-      load(type, address, stride, count, values[k]);
+    HIPKERN_UNROLL
+    for (int k = 0; k < Inputs; ++k) {
+      if (k > 0 && !sweep.is_first && sweep.steps[k] == 0) continue;  // Results may have replaced the first.
+      const char* address = expression.inputs[k].address + offsets[k];
+      const ElementType type = unhoisted(expression.inputs[k].type);
+      const i64 stride = unhoisted(strides[k]);
+      // For a run that is spread out, a prefetch costs more than it brings. A core finds the next of a row by itself.
+      const bool pays = !sweep.is_last && u64(stride) <= sizeof(double) && !(kOnCpu && sweep.steps[k] == count * stride);
+#ifdef HIPKERN_CPU
+      if (pays) prefetch(address + sweep.steps[k], count * stride);
+      runs[k].read(type, address, stride, count, readable);
+#else
+      if (kIsReal<T> && k > 0 && stride == 0 && type.storage == Storage::kF64) {
+        // Statistics come this way, and skip the switch.
+        const T statistic = convert<T>(*reinterpret_cast<const double*>(address));
+        for_each<kLength>(kLength, [&](int i) { runs[k][i] = statistic; });
+      } else {
+        if (pays) prefetch(address + sweep.steps[k], count * stride);
+        load(type, address, stride, count, runs[k]);
+      }
+#endif
     }
   }
-}
+};
 
-// Leaves the formula's results in `values[0]`. The switch is taken once a run.
-// With `OnlyTerms` it leaves out the formulas that no reduction uses.
-template <bool OnlyTerms, class T, int Inputs, int Length>
-HIPKERN_DEVICE void evaluate(const Expression<Inputs>& expression, int count, T (&values)[Inputs][Length]) {
+// The switch is taken once a run. With `OnlyTerms` it leaves out the formulas that no reduction uses.
+// `results` may be where an input lies.
+template <bool OnlyTerms, class T, int Inputs>
+HIPKERN_DEVICE void evaluate(const Expression<Inputs>& expression, int count, const InputRuns<T, Inputs>& inputs,
+                             T* results) {
+  constexpr int kLength = kFormulaRun<T>;
   [[maybe_unused]] const T s0 = convert<T>(expression.settings[0]), s1 = convert<T>(expression.settings[1]),
                            s2 = convert<T>(expression.settings[2]);
-  if constexpr (kOnCpu && !OnlyTerms) {
-    // A function's vector and scalar forms differ in the last bits, so no element is left to the scalar one.
-    constexpr int kVector = 16;
-    const int whole = (count + kVector - 1) & -kVector;
-    for (int k = 0; k < Inputs; ++k) {
-      for (int i = count; i < whole; ++i) values[k][i] = 1;
-    }
-    count = whole;
-  }
+  const T* values[Inputs];
+  HIPKERN_UNROLL
+  for (int k = 0; k < Inputs; ++k) values[k] = inputs.of(k);
 
 #define HIPKERN_CASE(name, wanted, ...)                                                                      \
   case name##_formula:                                                                                       \
     if constexpr (wanted) {                                                                                  \
-      for_each<Length>(kOnCpu ? count : Length, [&](int i) {                                                 \
+      for_each_apart<kLength>(count, [&](int i) {                                                            \
         [[maybe_unused]] const T a = values[0][i], b = values[1 % Inputs][i], c = values[2 % Inputs][i],     \
                                  d = values[3 % Inputs][i], e = values[4 % Inputs][i],                       \
                                  f = values[5 % Inputs][i], g = values[6 % Inputs][i];                       \
-        values[0][i] = T(__VA_ARGS__);                                                                       \
+        results[i] = T(__VA_ARGS__);                                                                         \
       });                                                                                                    \
     }                                                                                                        \
     break;

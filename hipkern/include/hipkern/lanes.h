@@ -17,20 +17,23 @@ struct Words {
 // A CPU vectorises a fold only with many totals, and g++ keeps at most 16 in registers. A GPU does best with one.
 constexpr int kTotalsOfAFold = kOnCpu ? 16 : 1;
 
-// For a CPU: folds `term(i)` for each `i` below `count` into the totals in turn. It works in whole vectors, so it also
-// evaluates the terms up to the next multiple of their number, and drops those.
+// For a CPU: folds `term(i)` for each `i` below `count` into the totals. It works in whole vectors, so it also evaluates
+// the terms up to their number, and drops those past `count`.
 template <class T, int Count, class Combine, class Term>
 HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combine combine, Term term) {
   T held[Count];  // A copy that nothing points to can stay in registers.
   for (int i = 0; i < Count; ++i) held[i] = totals[i];
   i64 done = 0;
-  for (; done + Count <= count; done += Count) {
-    for (int i = 0; i < Count; ++i) held[i] = combine(held[i], term(done + i));
+  for (; done + 2 * Count <= count; done += 2 * Count) {  // In pairs, so that fewer steps wait for the one before.
+    for (int i = 0; i < Count; ++i) held[i] = combine(held[i], combine(term(done + i), term(done + Count + i)));
   }
-  if (const i64 rest = count - done) {
+  for (; done < count; done += Count) {
+    // The last vector ends with the terms, and so starts with some that are done.
+    const i64 first = done + Count <= count ? done : count < Count ? 0 : count - Count;
+    const i64 from = done - first, to = count - first;
     for (i64 i = 0; i < Count; ++i) {
-      const T value = term(done + i);
-      held[i] = combine(held[i], i < rest ? value : neutral);
+      const T value = term(first + i);
+      held[i] = combine(held[i], (i >= from) & (i < to) ? value : neutral);
     }
   }
   for (int i = 0; i < Count; ++i) totals[i] = held[i];

@@ -26,6 +26,17 @@ HIPKERN_DEVICE void for_each(int count, Visit visit) {
   }
 }
 
+// Like `for_each`, where no call depends on another, even if they write where they read. A GPU does a full run.
+template <int Length, class Visit>
+HIPKERN_DEVICE void for_each_apart([[maybe_unused]] int count, Visit visit) {
+#ifdef HIPKERN_CPU
+#pragma GCC ivdep
+  for (int i = 0; i < count; ++i) visit(i);
+#else
+  for_each<Length>(Length, visit);
+#endif
+}
+
 // A run as a GPU moves it: in the widest accesses that its size allows.
 template <class T, int Length>
 struct alignas(sizeof(T) * Length < 16 ? sizeof(T) * Length : 16) Packed {

@@ -137,7 +137,8 @@ class ResampleFwdAttributes(_Pooling, _ForwardTensors):
             target = y.with_ones((*y.dims, *[1] * len(self.window)))
             reduce_into(plan, target, Fold.MAX if is_maximum else Fold.ADD, "identity", windows, mean=not is_maximum)
             return
-        maximum = "maximum_exact" if are_integers(x, y) else "maximum_real"
+        is_plain = self.index is None and self._pool() == Pool.MAX_SKIPPING_PADDING
+        maximum = "maximum_exact" if are_integers(x, y) else "maximum_plain" if is_plain else "maximum_real"
         self._launch(plan, maximum if is_maximum else "mean", y, x, self.index)
 
     def _whole_windows(self, x: View, y: View) -> View | None:
