@@ -1,7 +1,6 @@
 """Modules: the kernels and variables of one source file or code object."""
 
 import os
-import re
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,26 +8,30 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyhip.errors import ArgumentTypeError, ClosedError, CompileError, DriverError, FormatError, UnknownNameError
+from pyhip.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    ClosedError,
+    CompileError,
+    DriverError,
+    FormatError,
+    UnknownNameError,
+    UnsupportedError,
+)
 from pyhip.runtime.array import DeviceArray
-from pyhip.runtime.code.code_object import KernelCode, read_code_object
+from pyhip.runtime.code.code_object import KernelCode
 from pyhip.runtime.code.names import demangle, kernel_name
-from pyhip.runtime.code.signature import Parameter
-from pyhip.runtime.compilers.build import compile_instance, compile_module, compile_variable_types, toolchain_for
+from pyhip.runtime.compilers.build import changing_variables, compile_instance, compile_module, toolchain_for
 from pyhip.runtime.compilers.pointers import pointers_to_named
-from pyhip.runtime.compilers.source import PathLike, Source, read_file
+from pyhip.runtime.compilers.source import PathLike, Source, read_file, string_list
 from pyhip.runtime.compilers.toolchain import Toolchain
 from pyhip.runtime.device import DeviceLike, device as find_device
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import NOT_FOUND
 from pyhip.runtime.sanitizing import SanitizedKernel
-from pyhip.runtime.twins import Twins, variables_to_mirror
 
 MAX_CODE_OBJECT_BYTES = 2**31
-# nvcc puts the variables of an unnamed namespace into one whose name can differ between two compilations.
-_NVCC_FILE_SCOPE = re.compile(r"\b_INTERNAL_\w+::")
-_NAME_OF_VARIABLE = re.compile(r"[\w:]+(<[^()]*>)?")
 
 
 def _squeezed(name: str) -> str:
@@ -37,7 +40,7 @@ def _squeezed(name: str) -> str:
 
 def _variables(image: Image) -> dict[str, DeviceArray]:
     """The bytes of each variable, by its C++ name. They keep the image loaded."""
-    found = ((_NVCC_FILE_SCOPE.sub("", demangle(name)), image.variable(name)) for name in image.code.variables)
+    found = ((demangle(name), image.variable(name)) for name in image.code.variables)
     return {
         name: DeviceArray(image.device, image, place[0], (place[1],), (1,), np.dtype(np.uint8))
         for name, place in found
@@ -54,11 +57,13 @@ class Module:
         kernels: dict[str, KernelCode],
         origin: tuple[Toolchain, Source] | None,
         kernel_type: type[Kernel] = Kernel,
+        instances: Iterable[str] = (),
     ) -> None:
         self.device = image.device
         self._image: Image | None = image
         self._listed, self._origin, self._kernel_type = kernels, origin, kernel_type
         self._kernels: dict[str, Kernel] = {}
+        self._instances, self._gave_symbol = list(instances), False
         self._lock = threading.RLock()
 
     @property
@@ -84,7 +89,8 @@ class Module:
 
     def symbol(self, name: str, dtype: DTypeLike = np.uint8) -> DeviceArray:
         """A `__device__` or `__constant__` variable, as a flat array of `dtype`."""
-        variables = _variables(self._open_image())
+        with self._lock:
+            variables, self._gave_symbol = _variables(self._open_image()), True
         if name not in variables:
             raise UnknownNameError(f"there is no variable {name!r}. The module has: {', '.join(variables) or 'none'}.")
         return variables[name].view(dtype)
@@ -128,7 +134,7 @@ class Module:
             raise UnknownNameError(unknown)
         for pointer in pointers_to_named(name):
             try:
-                return self._kernel_of(Image(self.device, compile_instance(*self._origin, pointer)))
+                return self._late_instance(name, pointer, *self._origin)
             except CompileError as error:
                 if "<" in name:
                     raise CompileError(f"{unknown} Nor can it be instantiated: {error}") from None
@@ -138,28 +144,38 @@ class Module:
                 raise UnknownNameError(f"{unknown} That is a function, but it is not __global__.") from None
         raise UnknownNameError(f"{unknown} A template needs its arguments, as in 'name<float>'.")
 
-    def _kernel_of(self, image: Image) -> Kernel:
-        """The one kernel that an image describes, if it was compiled later than the module."""
-        code = image.code.kernels[image.code.described["0"]]
-        if code.lowered_name in self._listed:  # It is another spelling of one that the source instantiates itself.
-            return self._kernel_type(self._open_image(), self._listed[code.lowered_name])
-        originals = _variables(self._open_image())
-        twins = {name: twin for name, twin in _variables(image).items() if name in originals}
-        mirrored = variables_to_mirror(code, twins, self._types_of(originals))
-        pairs = [(originals[name], twins[name]) for name in mirrored]
-        return self._kernel_type(image, code, Twins(self._lock, pairs) if pairs else None)
+    def _late_instance(self, name: str, pointer: str, toolchain: Toolchain, source: Source) -> Kernel:
+        """A code object of its own has its own copy of each variable, so it serves only a kernel that uses none.
 
-    def _types_of(self, variables: Iterable[str]) -> dict[str, Parameter]:
-        """Each as a pointer to its elements. One that the source hides, as it does a function's own, is left out."""
-        assert self._origin
-        if not (names := sorted(name for name in variables if _NAME_OF_VARIABLE.fullmatch(name))):
-            return {}
+        Copying the values to and fro would not do: an address can hide in any bytes, and would lead to the other copy.
+        """
+        image = Image(self.device, compile_instance(toolchain, source, pointer))
+        code = image.code.kernels[image.code.described["0"]]
+        full_name = "".join(kernel_name(code.lowered_name))
+        if listed := self._find_listed(full_name):  # It is another spelling of one that the module has.
+            return self._kernel_type(self._open_image(), listed)
+        kernel = self._kernel_type(image, code)
         try:
-            data = compile_variable_types(*self._origin, names)
-        except CompileError:
-            return {}
-        code = read_code_object(data, self.device.platform, self.device.hardware.architecture)
-        return dict(zip(names, code.kernels[code.described["0"]].parameters, strict=True))
+            variables = changing_variables(toolchain, source, pointer)
+        except CompileError:  # Some inline assembly compiles only when optimised.
+            variables = ["the variables"]
+        if not variables:
+            return kernel
+        if self._kernels or self._gave_symbol:
+            raise UnsupportedError(
+                f"{name} may use {variables[0]} of a module that is in use, and a kernel compiled now would get "
+                f"another copy of it. Name it when you compile: pyhip.compile(..., instances=[{name!r}])."
+            )
+        # Nobody has the address of a variable yet, so the module can still be replaced as a whole.
+        self._image = Image(self.device, compile_module(toolchain, source, [*self._instances, pointer]))
+        self._listed = self._image.code.kernels
+        return self[full_name]
+
+
+def _pointer_to_instance(name: str) -> str:
+    if not (pointers := pointers_to_named(name)):
+        raise ArgumentValueError(f"{name!r} in instances is not the name of a kernel, as 'reduce<float, 256>' is")
+    return pointers[0]
 
 
 def compile(
@@ -168,17 +184,20 @@ def compile(
     include_dirs: Iterable[PathLike] = (),
     options: Iterable[str] = (),
     *,
+    instances: Iterable[str] = (),
     sanitize: bool = False,
     device: DeviceLike = None,
 ) -> Module:
     """Compiles HIP source, given as text or as a path, for a device. Results are cached on disk.
 
+    `instances` names template kernels to compile with it, which those that use its variables need.
     With `sanitize`, on the CPU platform, a launch raises at the first access outside its arrays.
     """
     checked, target = Source.of(source, defines, include_dirs, options), find_device(device)
     toolchain = toolchain_for(target, sanitize)
-    image = Image(target, compile_module(toolchain, checked))
-    return Module(image, image.code.kernels, (toolchain, checked), SanitizedKernel if sanitize else Kernel)
+    pointers = [_pointer_to_instance(name) for name in string_list(instances, "instances")]
+    image = Image(target, compile_module(toolchain, checked, pointers))
+    return Module(image, image.code.kernels, (toolchain, checked), SanitizedKernel if sanitize else Kernel, pointers)
 
 
 def load(code_object: PathLike | bytes, *, device: DeviceLike = None) -> Module:

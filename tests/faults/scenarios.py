@@ -74,7 +74,7 @@ def streams():
 @scenario
 def kernels():
     array = pyhip.zeros(4, "f4")
-    with pyhip.compile(SOURCE) as module:
+    with pyhip.compile(SOURCE, instances=["add_times<10>"]) as module:
         module.symbol("step", "f4").fill(2)
         for _ in range(2):  # The second takes the short way.
             module["add"].launch(1, 4, array)

@@ -10,7 +10,6 @@ __global__ void anonymous(int* out) { *out = 3; }
 namespace outer::inner {
 __global__ void nested(int* out) { *out = 4; }
 extern "C" __global__ void c_in_namespace(int* out) { *out = 5; }
-__device__ int tally;
 }  // namespace outer::inner
 
 __global__ void overloaded(int* out) { *out = 6; }
@@ -45,10 +44,3 @@ __device__ int preset[2] = {11, 12};
 __device__ double unused;
 
 __global__ void weigh(float* out) { out[threadIdx.x] = weights[threadIdx.x] * preset[1]; }
-__global__ void count() { atomicAdd(&outer::inner::tally, 1); }
-
-template <int Step>
-__global__ void count_by(int* also) {
-  atomicAdd(&outer::inner::tally, Step);
-  if (also) atomicAdd(also, 1000);
-}

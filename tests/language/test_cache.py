@@ -39,7 +39,7 @@ class Echo(Toolchain):
         Echo.while_running()
         return image
 
-    build_builtin = build
+    build_builtin = survey = build
 
 
 def compiles(source, toolchain=None):

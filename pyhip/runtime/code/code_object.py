@@ -61,6 +61,10 @@ def kernel_records(code: Elf) -> dict[str, elf.Symbol]:
     }
 
 
+def described_parameters(code: Elf, identifier: str) -> tuple[Parameter, ...]:
+    return parse_signature(code.value_of(code.symbols[_SIGNATURE_PREFIX + identifier]))
+
+
 def gpu_kernel_names(code: Elf) -> list[str]:
     if code.platform == "amd":
         return [kernel[".name"] for kernel in amd_metadata(code)["amdhsa.kernels"]]
@@ -123,7 +127,7 @@ def _read_elf(image: bytes, code: Elf, platform: str, architecture: str) -> Code
     for identifier, record in kernel_records(code).items():
         # On AMD the address of a kernel is that of its descriptor.
         lowered = described[identifier] = code.pointed_at_by(record).removesuffix(".kd")
-        parameters = parse_signature(code.value_of(code.symbols[_SIGNATURE_PREFIX + identifier]))
+        parameters = described_parameters(code, identifier)
         kernels[lowered] = KernelCode(lowered, record.name if platform == "cpu" else lowered, parameters)
     return CodeObject(image, kernels, described, _variables(code))
 

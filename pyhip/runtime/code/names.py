@@ -2,7 +2,11 @@
 
 import ctypes
 import functools
+import re
 from typing import Any, NamedTuple
+
+# nvcc puts a file's own variables into a namespace whose name can differ between two compilations.
+_FILE_SCOPE = re.compile(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::")
 
 
 class KernelName(NamedTuple):
@@ -29,7 +33,7 @@ def demangle(lowered: str) -> str:
         return lowered
     text = ctypes.string_at(address).decode()
     free(ctypes.c_void_p(address))
-    return text.replace("(anonymous namespace)::", "")
+    return _FILE_SCOPE.sub("", text)
 
 
 def kernel_name(lowered: str) -> KernelName:

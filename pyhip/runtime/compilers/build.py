@@ -3,11 +3,13 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from pyhip.errors import CompileError, PlatformError, UnsupportedError
+from pyhip.runtime.code.code_object import described_parameters
+from pyhip.runtime.code.elf import Elf
 from pyhip.runtime.code.names import kernel_name
 from pyhip.runtime.compilers.cache import CacheEntry
 from pyhip.runtime.compilers.clang import Clang
@@ -18,6 +20,7 @@ from pyhip.runtime.compilers.nvcc import Nvcc
 from pyhip.runtime.compilers.pointers import pointer_to_listed
 from pyhip.runtime.compilers.source import Source, failed_descriptions
 from pyhip.runtime.compilers.toolchain import Toolchain
+from pyhip.runtime.compilers.variables import variables_in_survey
 from pyhip.runtime.compilers.workspace import UNIT, Workspace
 from pyhip.runtime.device import Device
 from pyhip.runtime.native import get_include
@@ -26,6 +29,7 @@ _VARIABLES_THAT_COMPILERS_READ = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
     *("CCC_OVERRIDE_OPTIONS", "HIPRTC_COMPILE_OPTIONS_APPEND"),
 )
+_NAME_OF_VARIABLE = re.compile(r"[\w:]+(<[^()]*>)?")
 _ELEMENT_OF_ARRAY = """
 template <class hipkern_T> struct hipkern_element { using Type = hipkern_T; };
 template <class hipkern_T, unsigned long hipkern_N>
@@ -48,16 +52,19 @@ def toolchain_for(device: Device, sanitize: bool = False) -> Toolchain:
     return clang if clang.hip_root else Hiprtc(Path(device.driver.path), target)
 
 
-def compile_module(toolchain: Toolchain, source: Source) -> bytes:
-    """Compiles twice: once to list the kernels, and once with a description of each."""
+def compile_module(toolchain: Toolchain, source: Source, instances: Sequence[str] = ()) -> bytes:
+    """Compiles twice: once to list the kernels, and once with a description of each.
+
+    `instances` point to more kernels than the source instantiates.
+    """
 
     def build(workspace: Workspace) -> bytes:
-        workspace.write_unit(source.unit([]))
+        workspace.write_unit(source.unit(instances))
         listed = toolchain.list_kernels(workspace)
         pointers = {lowered: pointer for lowered in listed if (pointer := pointer_to_listed(lowered))}
         second_tries = None
         while True:
-            workspace.write_unit(source.unit(pointers.values()))
+            workspace.write_unit(source.unit([*pointers.values(), *instances]))
             try:
                 return toolchain.build(workspace)
             except CompileError as error:
@@ -72,7 +79,7 @@ def compile_module(toolchain: Toolchain, source: Source) -> bytes:
                 if lowered in second_tries:
                     pointers[lowered] = second_tries.pop(lowered)
 
-    return _cached(toolchain, source, "module", build)
+    return _cached(toolchain, source, f"module with {list(instances)}", build)
 
 
 def _pointers_into_namespaces(toolchain: Toolchain, source: Source) -> dict[str, str]:
@@ -97,11 +104,30 @@ def compile_instance(toolchain: Toolchain, source: Source, pointer: str) -> byte
     return _cached(toolchain, source, pointer, build)
 
 
-def compile_variable_types(toolchain: Toolchain, source: Source, names: list[str]) -> bytes:
-    """Compiles the source with a kernel whose parameters point to the element types of those variables."""
+def changing_variables(toolchain: Toolchain, source: Source, pointer: str) -> list[str]:
+    """The variables that a kernel may use, unless they are known to be `const`."""
+
+    def survey(workspace: Workspace) -> bytes:
+        workspace.write_unit(source.unit([pointer]))
+        return "\n".join(variables_in_survey(toolchain.survey(workspace), toolchain.survey_shows_references)).encode()
+
+    used = _cached(toolchain, source, f"variables of {pointer}", survey).decode().splitlines()
+    constants = _constants_among(toolchain, source, list(filter(_NAME_OF_VARIABLE.fullmatch, used)))
+    return [name for name in used if name not in constants]
+
+
+def _constants_among(toolchain: Toolchain, source: Source, names: list[str]) -> set[str]:
+    """Reads them off the signature of a kernel whose parameters point to the variables' element types."""
+    if not names:
+        return set()
     parameters = ", ".join(f"hipkern_element<decltype(::{name})>::Type*" for name in names)
     text = f"{source.text}\n\n{_ELEMENT_OF_ARRAY}__global__ void hipkern_variable_types({parameters}) {{}}"
-    return compile_instance(toolchain, source._replace(text=text), "&hipkern_variable_types")
+    try:
+        code = Elf(compile_instance(toolchain, source._replace(text=text), "&hipkern_variable_types"))
+    except CompileError:  # The source hides one, as a class does a private member.
+        return set()
+    types = described_parameters(code, "0")
+    return {name for name, parameter in zip(names, types, strict=True) if parameter.passing == "const_pointer"}
 
 
 def compile_builtin(toolchain: Toolchain, source: Source) -> bytes:

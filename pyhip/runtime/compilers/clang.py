@@ -51,9 +51,13 @@ class Clang(Toolchain):
         # Users' source needs HIP's own headers. The built-in kernels do without.
         self.hip_root = next((root for root in rocm_roots() if (root / "include/hip/hip_runtime.h").exists()), None)
 
-    def build(self, workspace: Workspace) -> bytes:
+    def build(self, workspace: Workspace, *flags: str) -> bytes:
         headers = (f"--rocm-path={self.hip_root}", f"-isystem{self.hip_root}/include")
-        return self._run(workspace, "--no-gpu-bundle-output", "-w", *headers)
+        return self._run(workspace, "--no-gpu-bundle-output", "-w", *headers, *flags)
+
+    def survey(self, workspace: Workspace) -> bytes:
+        linking = ("-Xoffload-linker", "--emit-relocs", "-Xoffload-linker", "--unique")
+        return self.build(workspace, "-O0", "-ffunction-sections", "-fdata-sections", *linking)
 
     def build_builtin(self, workspace: Workspace) -> bytes:
         # Runs are already moved in wide accesses, so further vectors only cost registers. Emulated, they also go wrong.

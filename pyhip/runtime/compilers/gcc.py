@@ -98,10 +98,10 @@ class Gcc(Toolchain):
         self.wave_size, self.sanitize = wave_size, sanitize
 
     def list_kernels(self, workspace: Workspace) -> list[str]:
-        return [kernel.name for kernel in self._survey(workspace).retained_functions()]
+        return [kernel.name for kernel in ObjectFile(self.survey(workspace)).retained_functions()]
 
     def build(self, workspace: Workspace) -> bytes:
-        survey = self._survey(workspace)
+        survey = ObjectFile(self.survey(workspace))
         kernels = survey.retained_functions()
         used = survey.used_by(kernels)
         needs = {symbol.name for symbol in used}
@@ -144,10 +144,10 @@ class Gcc(Toolchain):
             rewrites.append(mark_returns)
         return [*flags, "-fsplit-stack"], list(rewrites)
 
-    def _survey(self, workspace: Workspace) -> ObjectFile:
+    def survey(self, workspace: Workspace) -> bytes:
         if not (workspace.folder / _SURVEY).exists():
             self._compile_user_source(workspace, _SURVEY, [*workspace.options, *_SURVEYING])
-        return ObjectFile(workspace.read(_SURVEY))
+        return workspace.read(_SURVEY)
 
     def _compile_user_source(
         self, workspace: Workspace, output: str, flags: Sequence[str], rewrites: Sequence[Rewrite] = ()

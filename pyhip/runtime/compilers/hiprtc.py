@@ -13,6 +13,7 @@ class Hiprtc(Toolchain):
     """It runs in a process of its own, because hiprtc crashes on a target that it does not know."""
 
     takes_host_code = False
+    survey_shows_references = False  # It links, and passes no flags to the linker.
 
     def __init__(self, runtime: Path, target: str) -> None:
         # HIP 7 has hiprtc only in a library of its own, and HIP 5.2 only in the runtime.
@@ -24,6 +25,9 @@ class Hiprtc(Toolchain):
 
     def build(self, workspace: Workspace) -> bytes:
         return self._run(workspace, "-w")
+
+    def survey(self, workspace: Workspace) -> bytes:
+        return self._run(workspace, "-w", "-O0")
 
     def build_builtin(self, workspace: Workspace) -> bytes:
         return self._run(workspace, "-ffp-contract=off")

@@ -20,8 +20,11 @@ class Nvcc(Toolchain):
             raise PlatformError("nvcc was not found. Install the CUDA toolkit, and put nvcc on PATH or set CUDA_HOME.")
         super().__init__(Path(compiler).absolute(), targets, (SOURCES / "nvidia" / "include", PORTABLE_HEADERS))
 
-    def build(self, workspace: Workspace) -> bytes:
-        return self._run(workspace, "-cubin", "-w", "--extended-lambda", f"-arch={self.targets[0]}")
+    def build(self, workspace: Workspace, *flags: str) -> bytes:
+        return self._run(workspace, "-cubin", "-w", "--extended-lambda", f"-arch={self.targets[0]}", *flags)
+
+    def survey(self, workspace: Workspace) -> bytes:
+        return self.build(workspace, "-rdc=true", "-G")
 
     def build_builtin(self, workspace: Workspace) -> bytes:
         numbers = [target.removeprefix("sm_") for target in self.targets]

@@ -1,4 +1,4 @@
-"""What the functions of a g++ object file use. It must have a section for each function and each variable."""
+"""What the functions of an object file use. It must have a section for each function and each variable."""
 
 from collections import defaultdict
 from collections.abc import Iterable

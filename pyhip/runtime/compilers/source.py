@@ -45,7 +45,7 @@ def _string_literal(text: str) -> str:
     return '"' + re.sub(r'["\\\0-\x1f]', lambda special: f"\\{ord(special[0]):03o}", text) + '"'
 
 
-def _sequence(values: Iterable[PathLike], name: str) -> list[str]:
+def string_list(values: Iterable[PathLike], name: str) -> list[str]:
     if isinstance(values, str | os.PathLike):
         raise ArgumentTypeError(f"{name} takes a list. Write {name}=[{values!r}].")
     try:
@@ -88,8 +88,8 @@ class Source(NamedTuple):
         options: Iterable[str] = (),
     ) -> "Source":
         """Checks what a user gave to `compile`."""
-        more_dirs, more_defines, other_options = _split_options(_sequence(options, "options"))
-        folders = [Path(folder).absolute() for folder in (*_sequence(include_dirs, "include_dirs"), *more_dirs)]
+        more_dirs, more_defines, other_options = _split_options(string_list(options, "options"))
+        folders = [Path(folder).absolute() for folder in (*string_list(include_dirs, "include_dirs"), *more_dirs)]
         own_folder = None
         if missing := [folder for folder in folders if not folder.is_dir()]:
             raise ArgumentValueError(f"{missing[0]} in include_dirs is not a folder")

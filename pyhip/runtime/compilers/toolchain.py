@@ -18,6 +18,7 @@ class Toolchain(ABC):
     """A compiler, and the targets that it builds for."""
 
     takes_host_code = True
+    survey_shows_references = True
 
     def __init__(self, compiler: Path, targets: tuple[str, ...], header_dirs: tuple[Path, ...] = ()) -> None:
         self.compiler, self.targets, self.header_dirs = compiler, targets, header_dirs
@@ -29,6 +30,10 @@ class Toolchain(ABC):
     @abstractmethod
     def build_builtin(self, workspace: Workspace) -> bytes:
         """Compiles one of pyhip's own sources, for all the targets."""
+
+    @abstractmethod
+    def survey(self, workspace: Workspace) -> bytes:
+        """Compiles a user's source to be read and not run: unoptimised, with a section for each function."""
 
     def list_kernels(self, workspace: Workspace) -> list[str]:
         """The lowered names of the kernels that a user's source defines."""
