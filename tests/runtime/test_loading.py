@@ -1,4 +1,5 @@
 import io
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from pyhip.runtime.builtins import built_code, built_files
 from pyhip.runtime.code import msgpack
 from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.compilers.build import compile_module, open_workspace, toolchain_for
+from pyhip.runtime.compilers.gcc import Gcc
 from pyhip.runtime.compilers.nvcc import Nvcc
+from pyhip.runtime.compilers.object_file import ObjectFile
 from pyhip.runtime.compilers.source import Source
 
 SOURCE = Source.of('extern "C" __global__ void scale(float* x, float a, long long n) { x[n] *= a; }')
@@ -131,3 +134,13 @@ def test_built_in_kernels_are_compiled_where_make_built_none(run_python, tmp_pat
         print(pyhip.full(3, 7, "i2").to_numpy())
     """
     assert run_python(script).stdout == "[7 7 7]\n"
+
+
+def test_an_object_file_with_more_sections_than_16_bits_count_is_read(tmp_path):
+    """Each function of a source takes up to three."""
+    text = "".join(f'.section .data.v{n},"aw"\n.globl v{n}\nv{n}: .quad v{n + 1}\n' for n in range(33_000))
+    subprocess.run(
+        [Gcc().compiler, "-c", "-x", "assembler", "-", "-o", tmp_path / "o"], input=text.encode(), check=True
+    )
+    code = ObjectFile((tmp_path / "o").read_bytes())
+    assert {symbol.name for symbol in code.used_by([code.symbols["v32000"]])} == {f"v{n + 32_001}" for n in range(1000)}

@@ -13,7 +13,9 @@ MACHINES = {62: "cpu", 190: "nvidia", 224: "amd"}
 OBJECT, FUNCTION, THREAD_LOCAL = 1, 2, 6
 SECTION_WRITABLE, SECTION_RETAINED = 0x1, 0x200000
 
-_SYMBOL_TABLE, _RELA, _NOTE, _NO_BITS, _REL, _DYNAMIC_SYMBOLS = 2, 4, 7, 8, 9, 11
+_SYMBOL_TABLE, _RELA, _NOTE, _NO_BITS, _REL, _DYNAMIC_SYMBOLS, _SECTION_INDICES = 2, 4, 7, 8, 9, 11, 18
+# A symbol's 16 bits name no section from the first of these on. With the last, another table has the index.
+_FIRST_RESERVED_INDEX, _INDEX_IS_ELSEWHERE = 0xFF00, 0xFFFF
 # In relocatable CUDA objects these are as empty in the file as _NO_BITS is.
 _CUDA_UNSTORED = (0x70000007, 0x70000009, 0x7000000A, 0x70000015)
 
@@ -34,7 +36,7 @@ class Symbol(NamedTuple):
     kind: int
     other: int
     section: int
-    """0 if the symbol is undefined."""
+    """0 if the symbol is undefined, and -1 if it is defined outside the sections."""
     value: int
     size: int
 
@@ -61,6 +63,8 @@ class Elf:
             raise FormatError("the file is not 64-bit little-endian ELF, so it is no code object of any platform")
         machine, segments_at, sections_at = unpack("<18xH12xQQ", data, 0)
         segment_size, segment_count, section_size, section_count = unpack("<4H", data, 54)
+        if sections_at and not section_count:  # There are too many for the header, so the first section tells.
+            (section_count,) = unpack("<32xQ", data, sections_at)
         if section_size != 64 or not section_count:
             raise FormatError("the code object has no usable section table. Build it again, and do not strip it.")
         self.platform = MACHINES.get(machine, f"ELF machine {machine}")
@@ -74,24 +78,30 @@ class Elf:
     def _contents(self, section: Section) -> bytes:
         return slice_of(self.data, section.offset, section.size)
 
-    def _read_symbols(self, table: Section) -> list[Symbol]:
+    def _read_symbols(self, number: int) -> list[Symbol]:
+        table = self.sections[number]
         names = self._contents(self.sections[table.link])
-        return [
-            Symbol(names[name : names.index(b"\0", name)].decode(), info & 15, other, section, value, size)
-            for name, info, other, section, value, size in struct.iter_unpack("<IBBHQQ", self._contents(table))
-        ]
+        indices = b"".join(self._contents(s) for s in self.sections if (s.kind, s.link) == (_SECTION_INDICES, number))
+        symbols: list[Symbol] = []
+        for name, info, other, section, value, size in struct.iter_unpack("<IBBHQQ", self._contents(table)):
+            if section >= _FIRST_RESERVED_INDEX:
+                section = unpack("<I", indices, 4 * len(symbols))[0] if section == _INDEX_IS_ELSEWHERE else -1
+            symbols.append(
+                Symbol(names[name : names.index(b"\0", name)].decode(), info & 15, other, section, value, size)
+            )
+        return symbols
 
     @functools.cached_property
     def _tables(self) -> dict[int, list[Symbol]]:
         kinds = (_SYMBOL_TABLE, _DYNAMIC_SYMBOLS)
-        return {n: self._read_symbols(section) for n, section in enumerate(self.sections) if section.kind in kinds}
+        return {n: self._read_symbols(n) for n, section in enumerate(self.sections) if section.kind in kinds}
 
     @functools.cached_property
     def symbols(self) -> dict[str, Symbol]:
         return {symbol.name: symbol for table in self._tables.values() for symbol in table if symbol.name}
 
     def section_flags(self, symbol: Symbol) -> int:
-        return self.sections[symbol.section].flags if symbol.section < len(self.sections) else 0
+        return self.sections[symbol.section].flags if 0 <= symbol.section < len(self.sections) else 0
 
     def file_offset(self, symbol: Symbol) -> int:
         section = self.sections[symbol.section]
@@ -103,21 +113,22 @@ class Elf:
             return b""
         return slice_of(self.data, self.file_offset(symbol), symbol.size)
 
-    @functools.cached_property
-    def _relocations(self) -> dict[tuple[int, int], tuple[Symbol | None, int]]:
-        """Maps (section, offset) to (symbol, addend). The section is 0 where offsets are addresses."""
-        found = {}
+    def _relocations(self) -> Iterator[tuple[int, int, Symbol | None, int]]:
+        """The section, offset, symbol and addend of each. The section is 0 where offsets are addresses."""
         for section in self.sections:
             if section.kind not in (_REL, _RELA):
                 continue
             layout = "<Q4xIq" if section.kind == _RELA else "<Q4xI"
             for offset, index, *addend in struct.iter_unpack(layout, self._contents(section)):
-                found[section.info, offset] = self._tables[section.link][index] if index else None, sum(addend)
-        return found
+                yield section.info, offset, self._tables[section.link][index] if index else None, sum(addend)
 
     def references(self) -> Iterator[tuple[int, Symbol]]:
         """Each symbol that an object file's sections refer to, with the section that does."""
-        return ((section, symbol) for (section, _), (symbol, _) in self._relocations.items() if symbol)
+        return ((section, symbol) for section, _, symbol, _ in self._relocations() if symbol)
+
+    @functools.cached_property
+    def _targets(self) -> dict[tuple[int, int], tuple[Symbol | None, int]]:
+        return {(section, offset): (symbol, addend) for section, offset, symbol, addend in self._relocations()}
 
     @functools.cached_property
     def _functions_by_address(self) -> dict[int, Symbol]:
@@ -125,8 +136,7 @@ class Elf:
 
     def pointed_at_by(self, pointer: Symbol) -> str:
         """The name of the symbol whose address `pointer` holds."""
-        relocations = self._relocations
-        symbol, addend = relocations.get((pointer.section, pointer.value)) or relocations[0, pointer.value]
+        symbol, addend = self._targets.get((pointer.section, pointer.value)) or self._targets[0, pointer.value]
         return (symbol or self._functions_by_address[addend]).name
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
