@@ -99,6 +99,18 @@ def test_work_on_a_stream_is_timed_there_and_refused_elsewhere(kernels, saxpy, a
         pyhip.bench(lambda y, x: (saxpy(y, x), saxpy(y, x, stream=stream)), *arrays, **QUICK)
 
 
+def test_work_on_another_stream_is_refused_even_if_only_some_calls_queue_it_and_it_changes_no_argument(saxpy, arrays):
+    timed, other, elsewhere = pyhip.Stream(), pyhip.Stream(), arrays[0].copy()
+    streams = itertools.cycle([timed] * 6 + [other])
+
+    def work(y, x):
+        saxpy(y, x)
+        saxpy(elsewhere, x, stream=next(streams))
+
+    with pytest.raises(pyhip.TimingError, match="another stream"):
+        pyhip.bench(work, *arrays, stream=timed, cold=False, **QUICK)
+
+
 def test_a_callable_that_queues_nothing_is_refused():
     with pytest.raises(pyhip.TimingError, match="queued no work"):
         pyhip.bench(lambda: None, **QUICK)

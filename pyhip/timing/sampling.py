@@ -274,7 +274,11 @@ class _Sampler:
             filling = math.ceil(self._device.cache_bytes / copies.spacing)
             calls, lead_in = [self._call_on(n) for n in range(count)], filling if filling < count else 0
             before_all = functools.partial(self._restore_and_flush, count)
-        return stopwatch_of(self._device).measure(calls, self._stream, self._host_s, before_all, before_each)[lead_in:]
+        with watching_streams() as used:  # A callable may go round several streams, and so pass the rehearsal.
+            samples = stopwatch_of(self._device).measure(calls, self._stream, self._host_s, before_all, before_each)
+        if used - {self._stream}:
+            raise TimingError(_ON_ANOTHER_STREAM)
+        return samples[lead_in:]
 
     def _restore_and_flush(self, count: int = 1) -> None:
         self._copies.restore(count)
