@@ -1,4 +1,6 @@
+import fcntl
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from pyhip.runtime.compilers import build
 from pyhip.runtime.compilers.cache import CacheEntry
 from pyhip.runtime.compilers.source import Source
 from pyhip.runtime.compilers.toolchain import Toolchain
-from pyhip.runtime.compilers.workspace import DEPENDENCIES, UNIT
+from pyhip.runtime.compilers.workspace import DEPENDENCIES, UNIT, temporary_folder
 
 KERNEL = '#include "outer.h"\n__global__ void answer(int* out) { *out = VALUE; }'
 
@@ -177,3 +179,36 @@ def test_processes_that_share_an_entry_never_read_a_partial_one(run_python, cach
     with ThreadPoolExecutor() as pool:
         list(pool.map(run_python, [script] * 3))
     assert list(cache.iterdir()) == [CacheEntry("key").path]
+
+
+def test_a_compilation_removes_the_folder_of_a_killed_process_and_no_other(run_python, tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    (scratch / "pyhip-kit").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    script = f"""
+        import os, signal
+        from pyhip.runtime.compilers.workspace import temporary_folder
+        with temporary_folder() as folder:
+            (folder / "link").symlink_to({str(scratch)!r})
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    with temporary_folder() as in_use:
+        run_python(script, check=False, TMPDIR=scratch)
+        assert len(list(scratch.iterdir())) == 3
+        assert compiles(Source.of("text"))
+        assert set(scratch.iterdir()) == {in_use, scratch / "pyhip-kit"}
+
+
+def test_a_folder_that_is_removed_before_it_is_locked_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    flock = fcntl.flock
+
+    def after_another_compilation(*arguments):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        with temporary_folder():
+            pass
+        flock(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", after_another_compilation)
+    with temporary_folder() as folder:
+        assert list(tmp_path.iterdir()) == [folder]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +20,7 @@ from pyhip.runtime.compilers.pointers import pointer_to_listed
 from pyhip.runtime.compilers.source import Source, failed_descriptions
 from pyhip.runtime.compilers.toolchain import Toolchain
 from pyhip.runtime.compilers.variables import variables_in_survey
-from pyhip.runtime.compilers.workspace import UNIT, Workspace
+from pyhip.runtime.compilers.workspace import UNIT, Workspace, temporary_folder
 from pyhip.runtime.device import Device
 from pyhip.runtime.native import get_include
 
@@ -146,8 +145,8 @@ def _include_dirs(toolchain: Toolchain, source: Source) -> list[Path]:
 @contextmanager
 def open_workspace(toolchain: Toolchain, source: Source) -> Iterator[Workspace]:
     try:
-        with tempfile.TemporaryDirectory(prefix="pyhip-") as folder:
-            yield Workspace(Path(folder), source, _include_dirs(toolchain, source))
+        with temporary_folder() as folder:
+            yield Workspace(folder, source, _include_dirs(toolchain, source))
     except OSError as error:
         raise PlatformError(f"cannot compile {source.title}: {error}. Point TMPDIR at a folder with room.") from error
 

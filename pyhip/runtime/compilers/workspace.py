@@ -1,10 +1,15 @@
 """The temporary folder in which one compilation runs."""
 
+import contextlib
+import fcntl
 import os
 import re
+import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pyhip.errors import CompileError, PlatformError
@@ -22,6 +27,33 @@ _STOPPED = re.compile(
     r"|No space left on device|Disk quota exceeded|File too large",
     re.MULTILINE,
 )
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A folder that is locked while in use. A lock ends with its process, so any folder without one is removed."""
+    # Other machines may share TMPDIR, but not its locks.
+    prefix = f"pyhip-compile-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
+    for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+        with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            shutil.rmtree(folder)
+    while True:
+        with tempfile.TemporaryDirectory(prefix=prefix) as name, contextlib.ExitStack() as lock:
+            with contextlib.suppress(OSError):  # Where locks do not work, nobody removes it either.
+                lock.enter_context(_locked(Path(name), fcntl.LOCK_EX))
+            if Path(name).exists():  # Or another process came by before it was locked.
+                yield Path(name)
+                return
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, operation: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, operation)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 class Workspace:
