@@ -15,6 +15,9 @@ from typing import Any
 
 _BUSY_TIMEOUT_S = 60.0
 _TIDYING_ATTEMPTS = 8
+# Up to SQLite 3.51.2, a checkpoint that runs beside a write can corrupt the file. The automatic ones can run so, and
+# this kind holds the writers back.
+_CHECKPOINT, _COMMITS_PER_CHECKPOINT = "PRAGMA wal_checkpoint(RESTART)", 256
 
 in_use = threading.RLock()
 """Held around each use of a connection, and across a fork."""
@@ -25,11 +28,11 @@ class Connection:
     """It opens the file at its first use, and again at the first after `release`."""
 
     def __init__(self, path: Path, writable: bool) -> None:
-        self._path = path
+        self._path = Path(os.path.realpath(path))  # SQLite puts the log beside what a link leads to.
         # Even a reader may have to roll back what a killed writer left, so neither asks for mode=ro.
         self._mode = "rwc" if writable else "rw"
         self._raw: sqlite3.Connection | None = None
-        self._has_log = False
+        self._has_log, self._commits = False, 0
         self.tidies_up = False
         """Whether releasing it may change the file, to remove the log."""
 
@@ -41,6 +44,10 @@ class Connection:
         with self._opened():
             self.execute("BEGIN IMMEDIATE")
             yield
+        self._commits += 1
+        if self._commits % _COMMITS_PER_CHECKPOINT == 0:
+            with contextlib.suppress(sqlite3.Error):  # The commit stands without it.
+                self.execute(_CHECKPOINT)
 
     def start_log(self) -> None:
         deadline = time.monotonic() + _BUSY_TIMEOUT_S
@@ -48,6 +55,7 @@ class Connection:
             try:
                 if self.execute("PRAGMA journal_mode = WAL") == [(b"wal",)]:
                     self.execute("PRAGMA synchronous = NORMAL")
+                    self.execute("PRAGMA wal_autocheckpoint = 0")
                 self._has_log = True
             except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself.
                 if "locked" not in str(error) or time.monotonic() > deadline:
@@ -64,7 +72,7 @@ class Connection:
         """This fails while others have the file open. Then the last of them does it."""
         for _ in range(_TIDYING_ATTEMPTS):
             with contextlib.suppress(sqlite3.Error):
-                self.execute("PRAGMA wal_checkpoint")
+                self.execute(_CHECKPOINT)
                 self.execute("PRAGMA busy_timeout = 0")
                 self.execute("PRAGMA journal_mode = DELETE")
                 return

@@ -81,7 +81,7 @@ class Database:
         except BaseException:
             self._close()
             raise
-        self._connection.tidies_up = writable
+        self._connection.tidies_up = True  # A reader may be the last to leave.
 
     def close(self) -> None:
         self._close()

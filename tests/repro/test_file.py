@@ -209,3 +209,24 @@ def test_the_last_of_two_writers_that_close_together_leaves_one_plain_file(path,
     monkeypatch.setattr(connection, "_disconnect", lambda: (second.close(), disconnect()))
     first.close()
     assert (path.read_bytes()[18:20], list(path.parent.iterdir())) == (b"\1\1", [path])
+
+
+def test_a_reader_that_leaves_last_leaves_one_plain_file(path):
+    with pyhip.ReproStore(path) as writer:
+        writer.check("key", 1)
+        reader = pyhip.ReproStore(path, "read-only")
+    reader.close()
+    assert (path.read_bytes()[18:20], list(path.parent.iterdir())) == (b"\1\1", [path])
+
+
+def test_the_log_stays_short_without_a_checkpoint_that_could_run_beside_a_write(path, monkeypatch):
+    monkeypatch.setattr("pyhip.repro.connection._COMMITS_PER_CHECKPOINT", 4)
+    statements = []
+    with pyhip.ReproStore(path) as store:
+        connection = store._database._connection
+        connection._raw.set_trace_callback(statements.append)
+        for n in range(100):
+            store.check(f"key {n}", n)
+        assert connection.execute("PRAGMA wal_autocheckpoint") == [(0,)]
+        assert Path(f"{path}-wal").stat().st_size < 50 * 4096
+    assert {text for text in statements if "wal_checkpoint" in text} == {"PRAGMA wal_checkpoint(RESTART)"}
