@@ -10,7 +10,7 @@ _MARKERS = (
 )
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: "pytest.Parser") -> None:
     option = parser.getgroup("pyhip").addoption
     option(
         "--pyhip-repro",
@@ -28,11 +28,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--pyhip-leaks", action="store_true", help="fail each test that leaks device memory")
 
 
-def pytest_configure(config: pytest.Config) -> None:
+def pytest_configure(config: "pytest.Config") -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
     # An older pytest cannot even import the parts, and installing pyhip must not break its runs.
-    if pytest.version_tuple < (8,):
+    if int(pytest.__version__.partition(".")[0]) < 8:
         config.issue_config_time_warning(UserWarning("pyhip's fixtures and options need pytest 8 or later"), 2)
         return
     from pyhip.pytest_plugin.bits import Bits

@@ -194,3 +194,14 @@ def test_an_expected_fault_cannot_hide_that_the_rest_was_skipped(run_pytest):
     finished = run_pytest(FAULTING.replace("def test_culprit", "@pytest.mark.xfail\n    def test_culprit"))
     assert "1 passed, 1 skipped, 1 xfailed" in finished.stdout
     assert finished.returncode == pytest.ExitCode.TESTS_FAILED
+
+
+def test_a_pytest_that_is_too_old_gets_a_warning_and_no_error(run_python):
+    script = """
+        import types, pytest
+        pytest.__version__ = "6.2.5"
+        del pytest.Config, pytest.Parser, pytest.version_tuple  # They came with version 7.
+        from pyhip.pytest_plugin import pytest_configure
+        pytest_configure(types.SimpleNamespace(addinivalue_line=print, issue_config_time_warning=print))
+    """
+    assert "need pytest 8 or later" in run_python(script).stdout
