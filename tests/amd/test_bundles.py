@@ -55,6 +55,26 @@ def test_amd_s_own_library_finds_each_target_in_the_bundles(bundles, hip6, run_p
         assert json.loads(line) == [*(len(entries[target]) for target in known), 0]
 
 
+def test_hip_5_2_can_read_the_target_of_each_code_object_that_it_has_a_device_for(bundles, hip5, run_python, tmp_path):
+    """Its loader starts with this call, and gives up if it fails."""
+    files = {tmp_path / f"{file}.{target}": (file, target) for file in bundles for target in ("gfx90a", "gfx1030")}
+    for path, (file, target) in files.items():
+        path.write_bytes(bundle_entries(bundles[file])[target])
+    script = f"""
+        import ctypes as c, pathlib
+        comgr = c.CDLL({str(hip5.with_name("libamd_comgr.so.2"))!r})
+        for path in {list(map(str, files))}:
+            data, handle, name, executable = pathlib.Path(path).read_bytes(), c.c_uint64(), c.c_buffer(99), 8
+            assert comgr.amd_comgr_create_data(executable, c.byref(handle)) == 0
+            assert comgr.amd_comgr_set_data(handle, c.c_size_t(len(data)), data) == 0
+            size = c.c_size_t()
+            for buffer in (None, name):
+                assert comgr.amd_comgr_get_data_isa_name(handle, c.byref(size), buffer) == 0
+            print(name.value.decode())
+    """
+    assert run_python(script).stdout.split() == [f"amdgcn-amd-amdhsa--{target}" for _, target in files.values()]
+
+
 @pytest.fixture
 def build(llvm_tool, tmp_path):
     """Compiles empty kernels, each on its own, for one or more targets."""

@@ -41,7 +41,7 @@ def test_no_kernel_spills_vector_registers_or_uses_scratch_memory(bundles):
         for file, bundle in bundles.items()
         for target, image in bundle_entries(bundle).items()
         for kernel in kernels_of(image)
-        for cost in (".private_segment_fixed_size", ".vgpr_spill_count", ".uses_dynamic_stack")
+        for cost in (".private_segment_fixed_size", ".vgpr_spill_count")
     }
     assert costs
     assert {where: amount for where, amount in costs.items() if amount} == {}

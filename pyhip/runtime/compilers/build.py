@@ -45,7 +45,7 @@ def toolchain_for(device: Device, sanitize: bool = False) -> Toolchain:
     if device.platform == "nvidia":
         return Nvcc((target,))
     try:
-        clang = Clang((target,))
+        clang = Clang((target,), int(device.driver.version.partition(".")[0]))
     except PlatformError:
         return Hiprtc(Path(device.driver.path), target)
     return clang if clang.hip_root else Hiprtc(Path(device.driver.path), target)

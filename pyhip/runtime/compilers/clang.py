@@ -12,8 +12,6 @@ from pyhip.runtime.platforms.rocm import rocm_roots
 BUILTIN_TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201")
 # The driver drops -MMD when it compiles for the device alone.
 LIST_DEPENDENCIES = ("-Xclang", "-dependency-file", "-Xclang", DEPENDENCIES, "-Xclang", "-MT", "-Xclang", OUTPUT)
-# Version 6, the default of newer compilers, needs ROCm 6.3.
-_CODE_OBJECT_VERSION = "-mcode-object-version=5"
 # Upstream clang knows all the targets above from version 20 on.
 _CLANG_NAMES = [f"clang-{version}" for version in range(30, 19, -1)]
 
@@ -38,9 +36,11 @@ def _find_device_libraries() -> Path:
 
 
 class Clang(Toolchain):
-    """Builds for those of `targets` that the device libraries know."""
+    """Builds for those of `targets` that the device libraries know, and for HIP from that version on."""
 
-    def __init__(self, targets: tuple[str, ...] = BUILTIN_TARGETS) -> None:
+    def __init__(self, targets: tuple[str, ...] = BUILTIN_TARGETS, hip_major_version: int = 5) -> None:
+        # HIP 5.2 refuses version 5. Version 6, the default of newer compilers, needs HIP 6.3.
+        self.code_object_version = 4 if hip_major_version < 6 else 5
         compiler, self.device_libraries = _find_compiler(), _find_device_libraries()
         known = tuple(name for name in targets if (self.device_libraries / f"oclc_isa_version_{name[3:]}.bc").exists())
         if not known:
@@ -71,7 +71,7 @@ class Clang(Toolchain):
             LANGUAGE_STANDARD,
             "--cuda-device-only",
             "-O3",
-            _CODE_OBJECT_VERSION,
+            f"-mcode-object-version={self.code_object_version}",
             "-fuse-cuid=none",
         )
         targets = [f"--offload-arch={target}" for target in self.targets]
