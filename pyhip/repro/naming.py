@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from pyhip.errors import ArgumentTypeError
 from pyhip.hashing import Digest
 from pyhip.runtime.interop.borrowing import as_span
@@ -27,7 +29,9 @@ def named_arrays(role: str, value: object) -> dict[str, Span | Digest]:
 
 
 def _is_list_of_numbers(value: tuple[object, ...] | list[object]) -> bool:
-    return isinstance(value, list) and {type(item) for item in value} in ({int}, {float})
+    types = {type(item) for item in value} if isinstance(value, list) else None
+    # Integers that fit no one type of NumPy's would be rounded to floats.
+    return types == {float} or (types == {int} and np.asarray(value).dtype.kind in "iu")
 
 
 def _literal(key: str | int) -> str:

@@ -161,3 +161,10 @@ def test_a_closed_store_refuses_checks(store):
     store.close()
     with pytest.raises(pyhip.ClosedError):
         store.check("k", ramp(2))
+
+
+def test_a_list_of_integers_is_never_rounded(tmp_path):
+    with pyhip.ReproStore(tmp_path / "bits.sqlite") as store:
+        store.check("key", [2**63 + 1, -1])
+        with pytest.raises(AssertionError, match=r"output\[0\] changed"):
+            store.check("key", [2**63 + 2, -1])
