@@ -162,9 +162,10 @@ class Module:
         if not variables:
             return kernel
         if self._kernels or self._gave_symbol:
+            spelling = name if "<" in name else full_name
             raise UnsupportedError(
                 f"{name} may use {variables[0]} of a module that is in use, and a kernel compiled now would get "
-                f"another copy of it. Name it when you compile: pyhip.compile(..., instances=[{name!r}])."
+                f"another copy of it. Name it when you compile: pyhip.compile(..., instances=[{spelling!r}])."
             )
         # Nobody has the address of a variable yet, so the module can still be replaced as a whole.
         self._image = Image(self.device, compile_module(toolchain, source, [*self._instances, pointer]))
@@ -173,8 +174,10 @@ class Module:
 
 
 def _pointer_to_instance(name: str) -> str:
-    if not (pointers := pointers_to_named(name)):
-        raise ArgumentValueError(f"{name!r} in instances is not the name of a kernel, as 'reduce<float, 256>' is")
+    if "<" not in name or not (pointers := pointers_to_named(name)):
+        raise ArgumentValueError(
+            f"{name!r} in instances is not a template with its arguments, as 'name<float>' or 'name<>'"
+        )
     return pointers[0]
 
 

@@ -14,7 +14,7 @@ from pyhip.runtime.compilers.source import Source
 
 @pytest.fixture(scope="module")
 def module(device):
-    late = ["never_instantiated<int, -7>", "with_defaults", "overloaded_template<int>(int*, int)"]
+    late = ["never_instantiated<int, -7>", "with_defaults<>", "overloaded_template<int>(int*, int)"]
     instances = [] if toolchain_for(device).survey_shows_references else late
     return pyhip.compile(Path(__file__).with_name("names.hip"), instances=instances)
 
@@ -146,7 +146,9 @@ def test_instances_share_a_variable_that_only_they_bring_into_being():
     assert out.to_numpy()[0] == 7
 
 
-@pytest.mark.parametrize("instances", ["both_ways<1>", ["both_ways<1>); int f("], ["both_ways<nonsense>"], [1]])
+@pytest.mark.parametrize(
+    "instances", ["both_ways<1>", ["both_ways<1>); int f("], ["both_ways<nonsense>"], ["publish"], [1]]
+)
 def test_wrong_instances_are_refused(instances):
     with pytest.raises(pyhip.Error, match="instances|nonsense"):
         pyhip.compile(HIDES_AN_ADDRESS, instances=instances)

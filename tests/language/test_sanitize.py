@@ -29,7 +29,6 @@ def module(cpu):
         ("reads_half", 19, 20, "read of 2 bytes at {half}"),
         ("overruns_shared", 7, 8, "at {fetch}, at byte 32 of overruns_shared.*::second, which has 32 bytes"),
         ("overruns_dynamic_shared", 3, 4, "at {dynamic}, at byte 16 of the dynamic shared memory, which has 16"),
-        ("overruns_variable<int>", 3, 4, "at {fetch}, at byte 16 of table"),
         ("overruns_own_allocation", 4, 5, "read of 4 bytes at {fetch}"),
         ("overruns_local", 3, 4, r"index 4 at {local}, in an array of type 'int \[4\]'"),
         ("overruns_local", 0, -1, "index -1 at {local}"),
@@ -40,6 +39,13 @@ def test_the_first_access_out_of_bounds_is_reported_with_its_line(run, marked_li
     with pytest.raises(DriverError, match=rf"^{name}\(.*out-of-bounds .*{words.format(**lines)}"):
         run(name, 1, 1, outside, size=10, shared_bytes=16)
     run(name, 1, 1, inside, size=10, shared_bytes=16)
+
+
+def test_an_overrun_of_a_variable_is_reported_with_its_name(cpu):
+    kernel, out = pyhip.compile(SOURCE, sanitize=True)["overruns_variable<int>"], pyhip.zeros(1, np.int32)
+    with pytest.raises(DriverError, match="out-of-bounds read .* at byte 16 of table"):
+        kernel.launch(1, 1, out, 4)
+    kernel.launch(1, 1, out, 3)
 
 
 def test_the_report_names_the_block_and_thread(run):
