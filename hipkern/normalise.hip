@@ -19,8 +19,7 @@ struct Normalisation {
   u32 passes, lanes;
 };
 
-// A core converts a group of one run only once, and the scale and the bias only once for all groups.
-constexpr int kRun = kOnCpu ? 1024 : kFormulaRun<double>;
+constexpr int kRun = kFormulaRun<double>;
 
 // A group is one row, so this has one axis.
 using Members = Walk<kArrays, kRun>;
@@ -37,17 +36,14 @@ HIPKERN_DEVICE Place place_of(const Normalisation& job, const Members& members, 
   return {job.operands[k].address + offset, job.operands[k].type, members.stride[k]};
 }
 
-HIPKERN_DEVICE void read(Place place, int count, double (&values)[kRun]) {
-  load(unhoisted(place.type), place.address, unhoisted(place.stride), count, values);
-}
-
 struct Pair {
   double first, second;
 };
 
 template <class Term>
 HIPKERN_DEVICE double add_up(int count, Term term) {
-  double totals[kTotalsOfAFold] = {};
+  double totals[kTotalsOfAFold];
+  in_vectors<kTotalsOfAFold>([&](i64 i) { totals[i] = 0; });
   const auto add = [](double a, double b) { return a + b; };
   if constexpr (kOnCpu) {
     fold_vectors(totals, count, 0.0, add, term);
@@ -67,25 +63,26 @@ struct Group {
 // The operands of one run. Going forward the scale multiplies x̂, and the third is the bias. Going backward it
 // multiplies the third, which is dy.
 #ifdef HIPKERN_CPU
+// A core converts a group of one run only once, and the scale and the bias only once for all groups.
 class RunOfGroup {
  public:
   struct Values {
     const double *xs, *scales, *thirds;
-    Group group;
+    double mean, inverse;
 
     double x(i64 i) const { return xs[i]; }
-    double scaled_x_hat(i64 i) const { return standardised(xs[i], group.mean, group.inverse) * scales[i]; }
+    double scaled_x_hat(i64 i) const { return standardised(xs[i], mean, inverse) * scales[i]; }
     double bias(i64 i) const { return thirds[i]; }
     double g(i64 i) const { return thirds[i] * scales[i]; }
   };
 
   template <class PlaceOf>
   Values fetch(PlaceOf place, int count, bool only_x, bool, const Group& group) {
-    for (int k = kX; k <= (only_x ? kX : kThird); ++k) {
+    const auto read = [&](int k) {
       const Place where = place(k);
-      runs_[k].read(where.type, where.address, where.stride, count, larger(count, kCoreVector));
-    }
-    return {runs_[kX].values(), runs_[kScale].values(), runs_[kThird].values(), group};
+      return runs_[k].read(where.type, where.address, where.stride, count, larger(count, kCoreVector));
+    };
+    return {read(kX), only_x ? nullptr : read(kScale), only_x ? nullptr : read(kThird), group.mean, group.inverse};
   }
 
   double (&room_for_results())[kRun] { return results_; }
@@ -105,7 +102,8 @@ class RunOfGroup {
     HIPKERN_NO_UNROLL
     for (int turn = only_x ? 2 : 0; turn < 3; ++turn) {
       const bool is_x = only_x || (turn == 2) == is_backward;
-      read(turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird), count, last_);
+      const Place where = turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird);
+      load(unhoisted(where.type), where.address, unhoisted(where.stride), count, last_);
       if (turn == 0 && is_x) each([&](int i) { last_[i] = standardised(last_[i], group.mean, group.inverse); });
       if (turn == 0) each([&](int i) { product_[i] = last_[i]; });
       if (turn == 1) each([&](int i) { product_[i] *= last_[i]; });
@@ -226,17 +224,16 @@ HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, W
       groups.locate(number, start);
       Group group = {};
       move_statistics(job, start, false, group);
-      double x[kRun], dy[kRun];
-      const auto fetch = [&](int k, double (&values)[kRun]) {
+      Numbers<double, kRun> held_x, held_dy;
+      const auto fetch = [&](int k, Numbers<double, kRun>& held) {
         const Place place = place_of(job, members, start, run, k);
-        if (u64(place.stride) <= sizeof(double) && groups.rank == 1 && number + job.lanes < groups.runs) {
+        if (!kOnCpu && u64(place.stride) <= sizeof(double) && groups.rank == 1 && number + job.lanes < groups.runs) {
           prefetch(place.address + groups.axes[0].step[k] * job.lanes, count * place.stride);
         }
-        read(place, count, values);
+        return held.read(unhoisted(place.type), place.address, unhoisted(place.stride), count, count);
       };
-      fetch(kX, x);
-      fetch(kThird, dy);
-      for_each<kRun>(kOnCpu ? count : kRun, [&](int i) {
+      const double *const x = fetch(kX, held_x), *const dy = fetch(kThird, held_dy);
+      for_each_apart<kRun>(count, [&](int i) {
         of_scale[i] += dy[i] * standardised(x[i], group.mean, group.inverse);
         of_bias[i] += dy[i];
       });

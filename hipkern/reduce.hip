@@ -71,28 +71,34 @@ HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], const T* given, int c
 }
 
 // Folds one lane's runs from `first` to `end` into `totals`. `start` is where the `results` results lie.
-template <bool Across, class T, int Inputs, int Count>
+template <bool Across, bool Plain, class T, int Inputs, int Count>
 HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduction& job,
                                const KeptWalk<Across, T, Inputs>& kept, const ReducedWalk<Across, T, Inputs>& reduced,
                                const i64* start, int results, u64 first, u64 end, T (&totals)[Count]) {
-  for_each<Count>(kOnCpu && Across ? results : Count, [&](int i) { totals[i] = neutral<T>(job.fold); });
+  const T nothing = neutral<T>(job.fold);
+  if constexpr (kOnCpu && !Across) {
+    in_vectors<Count>([&](i64 i) { totals[i] = nothing; });
+  } else {
+    for_each<Count>(kOnCpu ? results : Count, [&](int i) { totals[i] = nothing; });
+  }
   i64 steps[Inputs];
   HIPKERN_UNROLL
   for (int k = 0; k < Inputs; ++k) steps[k] = reduced.innermost().step[k] * job.lanes;
   InputRuns<T, Inputs> inputs;
   sweep_runs(reduced, start, first, end, kOnCpu ? 1 : job.lanes, [&](i64* offsets, int terms, bool is_first, bool is_last) {
     const int count = Across ? results : terms, readable = Across || count > kCoreVector ? count : kCoreVector;
-    inputs.read(expression, Across ? kept.stride : reduced.stride, offsets, count, readable, {steps, is_first, is_last});
-    const bool is_plain = kOnCpu && expression.formula == identity_formula;
-    if (!is_plain) evaluate<true>(expression, readable, inputs, inputs.room_for_results());
-    fold_in<kFormulaRun<T>>(job.fold, totals, is_plain ? inputs.of(0) : inputs.room_for_results(), count);
+    inputs.template read<Plain>(expression, Across ? kept.stride : reduced.stride, offsets, count, readable, {steps, is_first, is_last});
+    const bool is_identity = Plain || (kOnCpu && expression.formula == identity_formula);
+    if (!is_identity) evaluate<true>(expression, readable, inputs, inputs.room_for_results());
+    fold_in<kFormulaRun<T>>(job.fold, totals, is_identity ? inputs.runs[0] : inputs.room_for_results(), count);
   });
   if constexpr (!Across && Count > 1) {
     with_fold<T>(job.fold, [&](auto combine) { fold_halves<Count / 2>(totals, combine); });
   }
 }
 
-template <bool Across, class T, int Inputs>
+// A `Plain` kernel only folds float64 as it is. It has room for more loads at once, and little code to fetch.
+template <bool Across, bool Plain, class T, int Inputs>
 HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& expression, const Reduction& job,
                                     const KeptWalk<Across, T, Inputs>& kept,
                                     const ReducedWalk<Across, T, Inputs>& reduced) {
@@ -112,11 +118,11 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
     const u64 share = (reduced.runs + job.splits - 1) / job.splits, first = share * split + lane;
     const u64 end = results ? smaller(share * (split + 1), reduced.runs) : 0;
     if constexpr (Across || !kOnCpu) {
-      accumulate<Across>(expression, job, kept, reduced, start, results, first, end, totals.at);
+      accumulate<Across, Plain>(expression, job, kept, reduced, start, results, first, end, totals.at);
     } else {
       for (int n = 0; n < results; ++n) {
         T own[kTotalsOfAFold];
-        accumulate<Across>(expression, job, kept, reduced, start, 1, first, end, own);
+        accumulate<Across, Plain>(expression, job, kept, reduced, start, 1, first, end, own);
         totals.at[n] = own[0];
         for (int k = 0; k < Inputs; ++k) start[k] += kept.stride[k];
       }
@@ -134,17 +140,17 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
   }
 }
 
-#define REDUCE_KERNEL(name, across, T, inputs, resident)                                                      \
-  HIPKERN_RESIDENT_KERNEL(name, kStreamThreads, resident, Operand output, Expression<inputs> expression,      \
-                          Reduction job, KeptWalk<across, T, inputs> kept,                                    \
-                          ReducedWalk<across, T, inputs> reduced) {                                           \
-    reduce_elements<across, T>(output, expression, job, kept, reduced);                                       \
+#define REDUCE_KERNEL(name, across, plain, T, inputs, resident)                                                   \
+  HIPKERN_RESIDENT_KERNEL(name, kStreamThreads, resident, Operand output, Expression<inputs> expression,          \
+                          Reduction job, KeptWalk<across, T, inputs> kept, ReducedWalk<across, T, inputs> reduced) { \
+    reduce_elements<across, plain, T>(output, expression, job, kept, reduced);                                    \
   }
-#define REDUCE_KERNELS(kind, T, inputs, resident_along, resident_across)          \
-  REDUCE_KERNEL(reduce_along_##kind##_##inputs, false, T, inputs, resident_along) \
-  REDUCE_KERNEL(reduce_across_##kind##_##inputs, true, T, inputs, resident_across)
+#define REDUCE_KERNELS(kind, plain, T, inputs, resident_along, resident_across)          \
+  REDUCE_KERNEL(reduce_along_##kind##_##inputs, false, plain, T, inputs, resident_along) \
+  REDUCE_KERNEL(reduce_across_##kind##_##inputs, true, plain, T, inputs, resident_across)
 
-REDUCE_KERNELS(real, double, 1, 4, 3)
-REDUCE_KERNELS(real, double, 2, 3, 2)
-REDUCE_KERNELS(real, double, 5, 2, 2)
-REDUCE_KERNELS(exact, Integer, 1, 4, 4)
+REDUCE_KERNELS(plain, true, double, 1, 4, 4)
+REDUCE_KERNELS(real, false, double, 1, 4, 3)
+REDUCE_KERNELS(real, false, double, 2, 3, 2)
+REDUCE_KERNELS(real, false, double, 5, 2, 2)
+REDUCE_KERNELS(exact, false, Integer, 1, 4, 4)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pyhip.graph.layout import Dims
 from pyhip.graph.tensor import ELEMENTS, INTEGER_TYPES
 from pyhip.graph.view import View
-from pyhip.runtime.cuts import SECTOR_BYTES, Memory, suits_vectors
+from pyhip.runtime.cuts import SECTOR_BYTES, Memory, even_length, suits_vectors
 from pyhip.runtime.streaming import StreamingKernel
 from pyhip.runtime.walk import Cut, Space
 
@@ -41,6 +41,8 @@ def cut_row(
     kernel: StreamingKernel, space: Space, others: Space, arrays: Sequence[View], written: int | None = None
 ) -> Cut:
     """Runs on the innermost axis of `space`, which is walked from each element of `others`."""
+    if kernel.on_cores:
+        return Cut(0, even_length(space.row.size, kernel.run_length))
     both = Space(tuple(map(operator.add, space.starts, others.starts)), space.axes + others.axes)
-    is_dense = kernel.on_cores or suits_vectors(both, kernel.run_length, memories(arrays, written))
+    is_dense = suits_vectors(both, kernel.run_length, memories(arrays, written))
     return Cut(0, kernel.run_length, interleaved=0 if is_dense else 1)

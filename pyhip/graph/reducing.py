@@ -20,7 +20,7 @@ from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd3I4x")
 _ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64
-_FILLING_BLOCKS = 512
+_FILLING_BLOCKS, _RUNS_WORTH_A_LAUNCH = 512, 8
 
 
 class Fold(IntEnum):
@@ -41,7 +41,7 @@ class _Tuning(NamedTuple):
 
 
 _FOR_LONE_THREADS = _Tuning(short_row=16, tasks=64, task_elements=1 << 15)
-_FOR_BLOCKS = _Tuning(short_row=4, tasks=4096, task_elements=1 << 14)
+_FOR_BLOCKS = _Tuning(short_row=4, tasks=1024, task_elements=1 << 14)
 
 
 def _tuning(kernel: StreamingKernel) -> _Tuning:
@@ -68,9 +68,8 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
         return space_of(over, [*inputs, target.broadcast_to(dims)])
 
     def kernel_for(direction: str) -> StreamingKernel:
-        return streaming_kernel(
-            plan.device, "reduce", f"reduce_{direction}_{'exact' if exact else 'real'}_{len(inputs)}"
-        )
+        kind = "exact" if exact else "plain" if (name, inputs[0].data_type) == ("identity", DataType.DOUBLE) else "real"
+        return streaming_kernel(plan.device, "reduce", f"reduce_{direction}_{kind}_{len(inputs)}")
 
     kept, reduced = space(out.dims, out), space(folded, out)
     across = _goes_across(kept.row, reduced.row, _tuning(kernel_for("along")))
@@ -125,11 +124,19 @@ def _divide(kept: Space, reduced: Space, across: bool, rows: int, kernel: Stream
             min(reduced_items // 16, max(reduced.row.size // kernel.run_length // 16, 32)), min(reduced_items, 8)
         )
     lanes = power_of_two_within(min(lanes, kernel.threads))
-    groups = ceil_div(kept_items, kernel.threads // lanes)
+
+    def groups(lanes: int) -> int:
+        return ceil_div(kept_items, kernel.threads // lanes)
+
+    def widened(lanes: int, splits: int) -> int:
+        """A job that leaves the device idle waits for each thread's loads in turn, so it takes all the threads."""
+        while lanes < kernel.threads and groups(lanes) * splits < _FILLING_BLOCKS and lanes * splits < reduced_items:
+            lanes *= 2
+        return lanes
+
     tasks = min(tuning.tasks, kept.size * reduced.size // tuning.task_elements)
-    splits = max(1, min(tasks // groups, reduced_items // (4 * lanes)))
-    # A job that leaves the device idle waits for each thread's loads in turn, so it takes all the threads that it can.
-    while lanes < kernel.threads and groups * splits < _FILLING_BLOCKS and lanes * splits < reduced_items:
-        lanes *= 2
-        groups = ceil_div(kept_items, kernel.threads // lanes)
-    return lanes, groups, splits
+    splits = max(1, min(tasks // groups(lanes), reduced_items // (4 * lanes)))
+    if reduced_items <= _RUNS_WORTH_A_LAUNCH * widened(lanes, 1):
+        splits = 1
+    lanes = widened(lanes, splits)
+    return lanes, groups(lanes), splits

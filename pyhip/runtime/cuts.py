@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pyhip.runtime.shapes import ceil_div, round_up
 from pyhip.runtime.walk import Cut, Space
 
 VECTOR_BYTES = 16
@@ -12,8 +13,10 @@ SECTOR_BYTES = 32
 """The least that a GPU's caches move. Writing part of one takes twice as long as writing all of it."""
 _WAVE, _LINE_BYTES = 32, 128
 _NARROWEST_INTERLEAVED_STORE = 4
+_RUN_THAT_FILLS_BETWEEN_GAPS = 2  # Each such store makes the cache fetch its sector, and more at once only crowd it.
+_CORE_VECTOR = 16
 _CORE_SHORT_ROW = 16  # Finding a run costs a core as much as a few dozen elements do.
-_CORE_LINES = 64  # A core's first cache holds this many lines, even if their addresses collide.
+_CORE_LINES = 256  # A core finds this many lines again in its caches, even if their addresses collide.
 
 
 class Memory(NamedTuple):
@@ -23,6 +26,11 @@ class Memory(NamedTuple):
     misalignment: int = 0
     """Its address modulo SECTOR_BYTES."""
     is_written: bool = False
+
+
+def even_length(size: int, most: int) -> int:
+    """For a core's runs on an axis of that size: whole vectors, and no stub at the end."""
+    return min(round_up(ceil_div(size, ceil_div(size, most)), _CORE_VECTOR), most)
 
 
 def for_cores(space: Space, length: int, arrays: Sequence[Memory]) -> Cut:
@@ -46,6 +54,9 @@ def for_waves(space: Space, length: int, arrays: Sequence[Memory]) -> Cut:
         return Cut(0, length, within=(across,))
     if suits_vectors(space, length, arrays):
         return Cut(0, length)
+    has_gaps = row.steps[0] > arrays[0].itemsize or row.size * row.steps[0] < SECTOR_BYTES
+    if has_gaps and len(arrays) == 1 and arrays[0].is_written:
+        length = min(length, _RUN_THAT_FILLS_BETWEEN_GAPS)
 
     def interleaving(n: int) -> Cut:
         # A wave's accesses then start on a sector for each element of its runs.

@@ -36,13 +36,6 @@ class Launch(Protocol):
     ) -> None: ...
 
 
-class OwnVariables(Protocol):
-    """A kernel's own copies of its module's variables. See twins.py."""
-
-    def in_use(self) -> contextlib.AbstractContextManager[None]: ...
-    def redirect(self, address: int) -> int: ...
-
-
 class _Buffers(threading.local):
     """Threads that shared a buffer would mix up their arguments."""
 
@@ -53,11 +46,8 @@ class _Buffers(threading.local):
 class Kernel:
     """A kernel of a loaded module."""
 
-    def __init__(self, image: Image, code: KernelCode, twins: OwnVariables | None = None) -> None:
+    def __init__(self, image: Image, code: KernelCode) -> None:
         self._image: Image | None = image
-        self._twins = twins
-        # Each launch happens inside this, if there is one.
-        self._surrounding: Surrounding | None = twins.in_use if twins else None
         self.device = device = image.device
         self.name = kernel_name(code.lowered_name).name
         self.parameters = code.parameters
@@ -88,7 +78,7 @@ class Kernel:
         return query_int(self.device.api.function_attribute, attribute, self.handle)
 
     def close(self) -> None:
-        self._image = self._twins = self._surrounding = None
+        self._image = None
 
     def _refuse_if_closed(self) -> None:
         if self._image is None:
@@ -108,8 +98,6 @@ class Kernel:
     @functools.cached_property
     def launch(self) -> Launch:
         """`launch(grid, block, *arguments, shared_bytes=0, stream=None)` checks a launch and queues it."""
-        if self._surrounding:
-            return lambda grid, block, *arguments, **options: self.bind(grid, block, *arguments, **options)()
         driver, limits = self.device.driver, self._limits
         max_block = min(limits.block_size, limits.block[0])
         return launch_factory(self.parameters, driver.launch_arguments)(
@@ -187,9 +175,6 @@ class Kernel:
                 loans.append(loan)
                 if loan.current_stream and (tag := glance_for(type(argument))(argument, loan.current_stream())[0]):
                     self._accepted_tags[n].add(tag)
-        if twins := self._twins:
-            # An address may also come as an integer.
-            values = [twins.redirect(value) if isinstance(value, int) else value for value in values]
         return values, loans
 
     def _fail(self, status: int) -> NoReturn:
@@ -217,15 +202,10 @@ class BoundLaunch:
 
         self._packed = kernel.pack(geometry, stream.handle if stream else 0, values)
         self._call = self._packed.call
-        surroundings = [kernel._surrounding] if kernel._surrounding else []
         if loans or isinstance(stream, ForeignStream):
-            addresses = [argument for argument in arguments if isinstance(argument, ctypes.c_void_p)]
-            has_own_memory = bool(self._arrays or surroundings or addresses)
-            surroundings.append(functools.partial(between_owners, kernel.device, stream, loans, has_own_memory))
-        if surroundings:
+            has_own_memory = bool(self._arrays) or any(isinstance(given, ctypes.c_void_p) for given in arguments)
             self._call = functools.partial(kernel.device.api.run, self._call)
-            for surrounding in reversed(surroundings):
-                self.surround(surrounding)
+            self.surround(functools.partial(between_owners, kernel.device, stream, loans, has_own_memory))
 
     def surround(self, surrounding: Surrounding) -> None:
         self._call = functools.partial(_surrounded, surrounding, self._call)

@@ -15,7 +15,7 @@ from pyhip.runtime.addresses import may_hold_addresses
 from pyhip.runtime.code.code_object import KernelCode
 from pyhip.runtime.image import Image
 from pyhip.runtime.interop.borrowing import borrow
-from pyhip.runtime.kernel import BoundLaunch, Kernel, OwnVariables
+from pyhip.runtime.kernel import BoundLaunch, Kernel, Launch
 from pyhip.runtime.shapes import ShapeLike
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
@@ -50,11 +50,13 @@ def _source_line(image: bytes, offsets: list[str]) -> str:
 
 
 class SanitizedKernel(Kernel):
-    def __init__(self, image: Image, code: KernelCode, twins: OwnVariables | None = None) -> None:
-        super().__init__(image, code, twins)
-        # With a surrounding, every launch goes through `bind`.
-        self._surrounding = self._surrounding or contextlib.nullcontext
+    def __init__(self, image: Image, code: KernelCode) -> None:
+        super().__init__(image, code)
         self._follows_pointers = bool(image.code.variables) or any(map(may_hold_addresses, self.parameters))
+
+    @functools.cached_property
+    def launch(self) -> Launch:
+        return lambda grid, block, *arguments, **options: self.bind(grid, block, *arguments, **options)()
 
     def bind(
         self, grid: ShapeLike, block: ShapeLike, *arguments: object, shared_bytes: int = 0, stream: StreamLike = None

@@ -11,6 +11,8 @@ from pyhip.runtime.api import Handle, RawEvent, create, is_done, poll_until_done
 from pyhip.runtime.device import Device, DeviceLike, device as find_device, one_per_device, selection
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
 
+_STREAM_OF_EACH_THREAD = 2
+
 
 class Stream(Handle):
     """A queue of work that runs in order. `with stream:` makes it, and its device, current on this thread.
@@ -75,8 +77,8 @@ def on_stream(device: Device, stream: Stream | None) -> Iterator[None]:
 
 
 def default_if_legacy(handle: int) -> int:
-    """Both vendors also call the default stream 1. It stands in for 2, which is another stream in each thread."""
-    return 0 if handle in (1, 2) else handle
+    """Both vendors also call the default stream 1."""
+    return 0 if handle == 1 else handle
 
 
 def _raw_handle(stream: Any) -> int:
@@ -90,7 +92,8 @@ def _raw_handle(stream: Any) -> int:
         raise ArgumentTypeError(
             f"stream= takes a stream of pyhip, PyTorch or CuPy, or a raw handle, not {stream!r:.80}"
         )
-    return default_if_legacy(handle)
+    # A bound launch may be called from any thread, so the default stream stands in for the one that each thread has.
+    return 0 if handle == _STREAM_OF_EACH_THREAD else default_if_legacy(handle)
 
 
 def _device_of(stream: Any) -> Device | None:

@@ -156,6 +156,33 @@ def test_the_array_interface_is_read_in_each_version(gpu):
         pyhip.to_device(offering(mask=array))
 
 
+@pytest.mark.parametrize(
+    ("typestr", "descr", "dtype"),
+    [
+        ("<c8", [("real", "<f4"), ("imag", "<f4")], "c8"),
+        ("|V8", [("flag", "|u1"), ("", "|V3"), ("count", "<i4")], np.dtype([("flag", "u1"), ("count", "i4")], True)),
+        ("|V8", [("", "|V8")], "V8"),
+    ],
+)
+def test_the_array_interface_s_fields_describe_only_records_and_may_be_padding(gpu, typestr, descr, dtype):
+    array = pyhip.zeros(3, "u8")
+    interface = {"version": 3, "shape": (3,), "typestr": typestr, "descr": descr, "data": (array.ptr, False)}
+    assert pyhip.from_dlpack(SimpleNamespace(__cuda_array_interface__=interface)).dtype == dtype
+
+
+def test_cupy_on_the_thread_s_own_stream_is_never_read_early(cupy, kernels):
+    theirs, ours, own = cupy.zeros(32, "f4"), pyhip.zeros(32, "f4"), pyhip.Stream()
+    wait = cupy.RawKernel(
+        'extern "C" __global__ void wait() { for (auto end = clock64() + 2e7; clock64() < end;); }', "wait"
+    )
+    for value in (1, 2, 3):
+        with cupy.cuda.Stream.ptds:
+            wait((1,), (1,), ())
+            theirs.fill(value)
+            kernels["slow_copy"].launch(1, 32, ours, theirs, 1, stream=own)
+        assert set(ours.to_numpy()) == {value}
+
+
 def test_the_thread_s_default_stream_is_not_handed_to_other_threads(kernels):
     """Its handle, 2, means another stream in each thread, and a bound launch may be called from any."""
     assert kernels["saxpy"].bind(1, 1, None, None, 0.0, 0, stream=2).stream is None

@@ -16,7 +16,7 @@ struct Expression {
 
 // Integers take shorter runs, since their code is long.
 template <class T>
-constexpr int kFormulaRun = kOnCpu ? 256 : kIsReal<T> ? 8 : 4;
+constexpr int kFormulaRun = kOnCpu ? 1024 : kIsReal<T> ? 8 : 4;
 
 template <class T>
 HIPKERN_DEVICE T convert(double value) {
@@ -40,19 +40,20 @@ struct InputRuns {
   static constexpr int kLength = kFormulaRun<T>;
 
 #ifdef HIPKERN_CPU
-  Numbers<T, kLength> runs[Inputs];
+  Numbers<T, kLength> held[Inputs];
+  const T* runs[Inputs];
   alignas(64) T results[kLength];
 
-  const T* of(int k) const { return runs[k].values(); }
   auto& room_for_results() { return results; }
 #else
   T runs[Inputs][kLength];
 
-  HIPKERN_DEVICE const T* of(int k) const { return runs[k]; }
   HIPKERN_DEVICE auto& room_for_results() { return runs[0]; }
 #endif
 
   // Brings them up to date with the run at `offsets`. A core will read `readable` elements of each.
+  // With `Plain` they are known to be float64.
+  template <bool Plain = false>
   HIPKERN_DEVICE void read(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
                            [[maybe_unused]] int readable, Sweep sweep) {
 #ifdef HIPKERN_CPU
@@ -62,20 +63,20 @@ struct InputRuns {
     for (int k = 0; k < Inputs; ++k) {
       if (k > 0 && !sweep.is_first && sweep.steps[k] == 0) continue;  // Results may have replaced the first.
       const char* address = expression.inputs[k].address + offsets[k];
-      const ElementType type = unhoisted(expression.inputs[k].type);
+      const ElementType type = Plain ? ElementType{Storage::kF64} : unhoisted(expression.inputs[k].type);
       const i64 stride = unhoisted(strides[k]);
       // For a run that is spread out, a prefetch costs more than it brings. A core finds the next of a row by itself.
       const bool pays = !sweep.is_last && u64(stride) <= sizeof(double) && !(kOnCpu && sweep.steps[k] == count * stride);
 #ifdef HIPKERN_CPU
       if (pays) prefetch(address + sweep.steps[k], count * stride);
-      runs[k].read(type, address, stride, count, readable);
+      runs[k] = held[k].read(type, address, stride, count, readable);
 #else
       if (kIsReal<T> && k > 0 && stride == 0 && type.storage == Storage::kF64) {
         // Statistics come this way, and skip the switch.
         const T statistic = convert<T>(*reinterpret_cast<const double*>(address));
         for_each<kLength>(kLength, [&](int i) { runs[k][i] = statistic; });
       } else {
-        if (pays) prefetch(address + sweep.steps[k], count * stride);
+        if (pays && !Plain) prefetch(address + sweep.steps[k], count * stride);
         load(type, address, stride, count, runs[k]);
       }
 #endif
@@ -93,7 +94,7 @@ HIPKERN_DEVICE void evaluate(const Expression<Inputs>& expression, int count, co
                            s2 = convert<T>(expression.settings[2]);
   const T* values[Inputs];
   HIPKERN_UNROLL
-  for (int k = 0; k < Inputs; ++k) values[k] = inputs.of(k);
+  for (int k = 0; k < Inputs; ++k) values[k] = inputs.runs[k];
 
 #define HIPKERN_CASE(name, wanted, ...)                                                                      \
   case name##_formula:                                                                                       \

@@ -17,33 +17,45 @@ struct Words {
 // A CPU vectorises a fold only with many totals, and g++ keeps at most 16 in registers. A GPU does best with one.
 constexpr int kTotalsOfAFold = kOnCpu ? 16 : 1;
 
+// Calls `visit(i)` for each `i` below `Count`. Left alone, g++ would unroll so short a loop before it could vectorise it.
+template <int Count, class Visit>
+HIPKERN_DEVICE void in_vectors(Visit visit) {
+#ifdef HIPKERN_CPU
+#pragma GCC ivdep
+#pragma GCC unroll 3
+#endif
+  for (i64 i = 0; i < Count; ++i) visit(i);
+}
+
 // For a CPU: folds `term(i)` for each `i` below `count` into the totals. It works in whole vectors, so it also evaluates
 // the terms up to their number, and drops those past `count`.
 template <class T, int Count, class Combine, class Term>
 HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combine combine, Term term) {
-  T held[Count];  // A copy that nothing points to can stay in registers.
-  for (int i = 0; i < Count; ++i) held[i] = totals[i];
   i64 done = 0;
-  for (; done + 2 * Count <= count; done += 2 * Count) {  // In pairs, so that fewer steps wait for the one before.
-    for (int i = 0; i < Count; ++i) held[i] = combine(held[i], combine(term(done + i), term(done + Count + i)));
+  if (count >= 8 * Count) {
+    T held[Count];  // A copy that nothing points to can stay in registers.
+    for (int i = 0; i < Count; ++i) held[i] = totals[i];
+    for (; done + 2 * Count <= count; done += 2 * Count) {  // In pairs, so that fewer steps wait for the one before.
+      for (int i = 0; i < Count; ++i) held[i] = combine(held[i], combine(term(done + i), term(done + Count + i)));
+    }
+    for (int i = 0; i < Count; ++i) totals[i] = held[i];
   }
   for (; done < count; done += Count) {
     // The last vector ends with the terms, and so starts with some that are done.
     const i64 first = done + Count <= count ? done : count < Count ? 0 : count - Count;
-    const i64 from = done - first, to = count - first;
-    for (i64 i = 0; i < Count; ++i) {
+    const u64 skipped = done - first, wanted = count - done;
+    in_vectors<Count>([&](i64 i) {
       const T value = term(first + i);
-      held[i] = combine(held[i], (i >= from) & (i < to) ? value : neutral);
-    }
+      totals[i] = combine(totals[i], i - skipped < wanted ? value : neutral);
+    });
   }
-  for (int i = 0; i < Count; ++i) totals[i] = held[i];
 }
 
 // Folds a thread's own totals into the first.
 template <int Half, class T, class Combine>
 HIPKERN_DEVICE void fold_halves(T* totals, Combine combine) {
   if constexpr (Half > 0) {
-    for (int i = 0; i < Half; ++i) totals[i] = combine(totals[i], totals[i + Half]);
+    in_vectors<Half>([&](i64 i) { totals[i] = combine(totals[i], totals[i + Half]); });
     fold_halves<Half / 2>(totals, combine);
   }
 }

@@ -49,7 +49,15 @@ HIPKERN_OF_DOUBLE(log, HIPKERN_OUTLINED)
 HIPKERN_OF_DOUBLE(log1p, HIPKERN_OUTLINED)
 HIPKERN_OF_DOUBLE(sin, HIPKERN_OUTLINED)
 HIPKERN_OF_DOUBLE(tan, HIPKERN_OUTLINED)
+#ifndef HIPKERN_NVIDIA
 HIPKERN_OF_DOUBLE(tanh, HIPKERN_OUTLINED)
+#else
+// Its own has two branches, and a wave usually takes both. From 20 on the result rounds to 1.
+HIPKERN_DEVICE double tanh(double x) {
+  const double grown = ::expm1(2 * (hipkern::abs(x) > 20 ? 20 : hipkern::abs(x)));
+  return ::copysign(grown / (grown + 2), x);
+}
+#endif
 #undef HIPKERN_OF_DOUBLE
 
 // Built-in kernels are compiled to fuse nothing unasked.

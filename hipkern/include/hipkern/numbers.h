@@ -65,26 +65,32 @@ class Numbers {
   Numbers(const Numbers&) = delete;
 
   // The caller will read `readable` numbers, which is less than a vector more than `count`.
-  void read(ElementType type, const char* address, i64 stride, int count, int readable) {
-    if (count == readable && lies_as_held<T>(type, stride)) {
-      values_ = reinterpret_cast<const T*>(address);
-      return;
-    }
-    values_ = held_;
-    if (address == source_ && count == count_) return;
+  const T* read(ElementType type, const char* address, i64 stride, int count, int readable) {
+    if (count == readable && lies_as_held<T>(type, stride)) return reinterpret_cast<const T*>(address);
+    if (address == source_ && count == count_) return held_;
     source_ = address, count_ = count;
     // Not zeros, which take the slow paths of some functions.
     for (int i = 0; count < readable && i < kCoreVector; ++i) held_[(count & -kCoreVector) + i] = 1;
     load(type, address, stride, count, held_);
+    return held_;
   }
 
-  const T* values() const { return values_; }
-
  private:
-  const T* values_;
   const char* source_ = nullptr;
   int count_ = 0;
   alignas(64) T held_[Length];
+};
+#else
+template <class T, int Length>
+class Numbers {
+ public:
+  HIPKERN_DEVICE const T* read(ElementType type, const char* address, i64 stride, int count, int) {
+    load(type, address, stride, count, held_);
+    return held_;
+  }
+
+ private:
+  T held_[Length];
 };
 #endif
 

@@ -160,8 +160,8 @@ def _array_interface(value: Any) -> Any:
 def _interface_dtype(value: Any, interface: dict[str, Any]) -> DType:
     if isinstance(dtype := getattr(value, "dtype", None), np.dtype):
         return dtype
-    fields = interface.get("descr", ())
-    return parse_dtype(fields if any(name for name, *_ in fields) else interface["typestr"])
+    typestr, fields = interface["typestr"], interface.get("descr")
+    return parse_dtype(np.lib.format.descr_to_dtype(fields) if fields and typestr[1] == "V" else typestr)
 
 
 def _from_interface(value: Any, interface: dict[str, Any], dtype: DType) -> Loan:
