@@ -64,6 +64,7 @@ struct Group {
 // multiplies the third, which is dy.
 #ifdef HIPKERN_CPU
 // A core converts a group of one run only once, and the scale and the bias only once for all groups.
+template <bool Plain>
 class RunOfGroup {
  public:
   struct Values {
@@ -94,19 +95,26 @@ class RunOfGroup {
 #else
 // One copy of the loads serves all operands, and only two runs are held at a time. Going forward the order is x, the
 // scale and the bias, and going backward dy, the scale and x.
+template <bool Plain>
 class RunOfGroup {
  public:
   template <class PlaceOf>
   HIPKERN_DEVICE const RunOfGroup& fetch(PlaceOf place, int count, bool only_x, bool is_backward, const Group& group) {
     const auto each = [](auto visit) { for_each<kRun>(kRun, visit); };
-    HIPKERN_NO_UNROLL
-    for (int turn = only_x ? 2 : 0; turn < 3; ++turn) {
+    const auto take_turn = [&](int turn) {
       const bool is_x = only_x || (turn == 2) == is_backward;
       const Place where = turn == 1 ? place(kScale) : is_x ? place(kX) : place(kThird);
-      load(unhoisted(where.type), where.address, unhoisted(where.stride), count, last_);
+      load(known_if<Plain>(where.type), where.address, unhoisted(where.stride), count, last_);
       if (turn == 0 && is_x) each([&](int i) { last_[i] = standardised(last_[i], group.mean, group.inverse); });
       if (turn == 0) each([&](int i) { product_[i] = last_[i]; });
       if (turn == 1) each([&](int i) { product_[i] *= last_[i]; });
+    };
+    if constexpr (Plain) {
+      if (!only_x) take_turn(0), take_turn(1);
+      take_turn(2);
+    } else {
+      HIPKERN_NO_UNROLL
+      for (int turn = only_x ? 2 : 0; turn < 3; ++turn) take_turn(turn);
     }
     return *this;
   }
@@ -123,8 +131,9 @@ class RunOfGroup {
 #endif
 
 // Does one pass's work on one run, and returns what that adds to the pass's sums.
+template <bool Plain>
 HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, const i64* start, u32 run, u32 pass,
-                              const Group& group, RunOfGroup& held) {
+                              const Group& group, RunOfGroup<Plain>& held) {
   const int count = members.count_at(run);
   const auto place = [&](int k) { return place_of(job, members, start, run, k); };
   const bool is_backward = job.passes & kFindGradientMeans;
@@ -141,9 +150,9 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
     const double of_g = add_up(count, [&](i64 i) { return of.g(i); });
     return {of_g, add_up(count, [&](i64 i) { return of.g(i) * x_hat(i); })};
   }
-  const Place result = place(kResult);
-  const bool is_in_place = lies_as_held<double>(result.type, result.stride);
-  double* const results = is_in_place ? reinterpret_cast<double*>(result.address) : held.room_for_results();
+  const bool is_in_place = lies_as_held<double>(job.operands[kResult].type, members.stride[kResult]);
+  auto& room = held.room_for_results();
+  double* const results = is_in_place ? reinterpret_cast<double*>(place(kResult).address) : room;
   if (is_backward) {
     const Pair means = group.gradient_means;
     for_each_apart<kRun>(count, [&](int i) {
@@ -152,7 +161,8 @@ HIPKERN_DEVICE Pair visit_run(const Normalisation& job, const Members& members, 
   } else {
     for_each_apart<kRun>(count, [&](int i) { results[i] = of.bias(i) + of.scaled_x_hat(i); });
   }
-  if (!is_in_place) store(unhoisted(result.type), result.address, unhoisted(result.stride), count, held.room_for_results());
+  const Place result = place(kResult);
+  if (!is_in_place) store(known_if<Plain>(result.type), result.address, unhoisted(result.stride), count, room);
   return {0, 0};
 }
 
@@ -173,13 +183,13 @@ HIPKERN_DEVICE void move_statistics(const Normalisation& job, const i64* start, 
   }
 }
 
-HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, Walk<kOperands, 1> groups,
-                        Members members) {
+template <bool Plain>
+HIPKERN_DEVICE void normalise(const Normalisation& job, const Walk<kOperands, 1>& groups, const Members& members) {
   const u32 lane = thread_id() % job.lanes;
   const bool finds_statistics = job.passes & kFindDeviation;
   const bool is_centred = finds_statistics ? job.passes & kFindMean : job.operands[kMean].address != nullptr;
   const Share share = share_of_block(groups.runs, kStreamThreads / job.lanes);
-  KeptByCores<RunOfGroup> held;
+  KeptByCores<RunOfGroup<Plain>> held;
   for (u64 first = share.first; first < share.end; first += share.step) {
     // Threads past the last group have no runs, but take part in the folds.
     const u64 wanted = first + thread_id() / job.lanes;
@@ -196,7 +206,7 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
       Pair sums = {0, 0};
       HIPKERN_NO_UNROLL
       for (u32 run = lane; run < runs; run += job.lanes) {
-        held.use([&](RunOfGroup& operands) { add(sums, visit_run(job, members, start, run, pass, group, operands)); });
+        held.use([&](auto& operands) { add(sums, visit_run(job, members, start, run, pass, group, operands)); });
       }
       if (pass == kWrite) break;
       fold_lanes(sums, job.lanes, 1, add);
@@ -207,6 +217,16 @@ HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, 
     }
     if (finds_statistics && runs && lane == 0) move_statistics(job, start, true, group);
   }
+}
+
+HIPKERN_RESIDENT_KERNEL(normalise_groups, kStreamThreads, 3, Normalisation job, Walk<kOperands, 1> groups,
+                        Members members) {
+  normalise<false>(job, groups, members);
+}
+
+HIPKERN_RESIDENT_KERNEL(normalise_plain_groups, kStreamThreads, 3, Normalisation job, Walk<kOperands, 1> groups,
+                        Members members) {
+  normalise<true>(job, groups, members);
 }
 
 // Adds up dy·x̂ and dy over the groups, which gives the gradients of the scale and the bias. The result is float64, and

@@ -25,6 +25,7 @@ struct Reduction {
   double divisor;
   u32 lanes, splits;
   Fold fold;
+  u32 lanes_lie_apart;  // Neighbouring threads take neighbouring memory, whichever walk has it.
 };
 
 // A GPU thread's or a CPU core's sums so far.
@@ -97,16 +98,16 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
   }
 }
 
-// A `Plain` kernel only folds float64 as it is. It has room for more loads at once, and little code to fetch.
+// A `Plain` kernel has no formula either.
 template <bool Across, bool Plain, class T, int Inputs>
 HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& expression, const Reduction& job,
                                     const KeptWalk<Across, T, Inputs>& kept,
                                     const ReducedWalk<Across, T, Inputs>& reduced) {
   constexpr int kCount = kKeptRun<Across, T>;
-  // Neighbouring threads take neighbouring runs, whichever walk has them.
+  const bool lanes_lie_apart = Across || job.lanes_lie_apart;
   const u32 runs_per_block = kStreamThreads / job.lanes;
-  const u32 lane = Across ? thread_id() / runs_per_block : thread_id() % job.lanes;
-  const u32 place = Across ? thread_id() % runs_per_block : thread_id() / job.lanes;
+  const u32 lane = lanes_lie_apart ? thread_id() / runs_per_block : thread_id() % job.lanes;
+  const u32 place = lanes_lie_apart ? thread_id() % runs_per_block : thread_id() / job.lanes;
   const u64 groups = (kept.runs + runs_per_block - 1) / runs_per_block;
 
   const Share tasks = share_of_block(groups * job.splits);
@@ -127,7 +128,8 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
         for (int k = 0; k < Inputs; ++k) start[k] += kept.stride[k];
       }
     }
-    fold_lanes(totals, job.lanes, Across ? runs_per_block : 1, [&](Totals<T, kCount>& into, Totals<T, kCount> other) {
+    const u32 spacing = lanes_lie_apart ? runs_per_block : 1;
+    fold_lanes(totals, job.lanes, spacing, [&](Totals<T, kCount>& into, Totals<T, kCount> other) {
       fold_in<kCount>(job.fold, into.at, other.at, kCount);
     });
     if (lane == 0 && results) {

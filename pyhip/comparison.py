@@ -24,12 +24,10 @@ from pyhip.runtime.elements import (
     real_dtype,
 )
 from pyhip.runtime.interop.borrowing import as_span
-from pyhip.runtime.prepared import Variable
-from pyhip.runtime.records import Collecting
 from pyhip.runtime.shapes import Shape, c_strides
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
-from pyhip.runtime.streaming import BYTES_PER_ELEMENT, streaming_kernel
+from pyhip.runtime.streaming import BYTES_PER_ELEMENT, Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.transfer import to_host
 from pyhip.runtime.walk import Space
 
@@ -127,9 +125,9 @@ def compare(
 
     one, other, records = actual.ptr, expected.ptr, b""
     forms = actual.dtype, expected.dtype, actual.strides, expected.strides, one % SECTOR_BYTES, other % SECTOR_BYTES
-    launches, size, rtol, atol = _plan(device, shape, rtol, atol, forms)
-    for launch in launches:
-        records += launch.collect(stream, one, other)
+    kernel, settings, passes, size, rtol, atol = _plan(device, shape, rtol, atol, forms)
+    for blocks, walk in passes:
+        records += kernel.collect(blocks, _FINDINGS.size, (one, other, settings, walk), stream)
     found = _FINDINGS.unpack(records) if len(records) == _FINDINGS.size else _combined(records)
     result = Comparison(not found[0], found[0], size, found[2], found[4], rtol, atol, device, shape, found)
     if found[0]:
@@ -186,7 +184,9 @@ def _within_reach(span: Span, device: Device, stream: StreamLike) -> Span:
 
 
 class _Plan(NamedTuple):
-    launches: list[Collecting]
+    kernel: StreamingKernel
+    settings: bytes
+    passes: list[Pass]
     size: int
     rtol: float
     atol: float
@@ -205,11 +205,7 @@ def _plan(device: Device, shape: Shape, rtol: float | None, atol: float | None, 
     rtol, atol = _with_defaults(elements[0], rtol, atol)
     usually_equal = dtypes[0] == dtypes[1] and elements[0].storage <= Storage.F8
     settings = _SETTINGS.pack(rtol, atol, *(element.code for element in elements), *imag_offsets, usually_equal)
-    launches = [
-        Collecting(kernel.kernel, blocks, _FINDINGS.size, Variable(1), Variable(2), settings, walk)
-        for blocks, walk in kernel.plan(space, arrays, BYTES_PER_ELEMENT)
-    ]
-    return _Plan(launches, space.size, rtol, atol)
+    return _Plan(kernel, settings, kernel.plan(space, arrays, BYTES_PER_ELEMENT), space.size, rtol, atol)
 
 
 def _combined(records: bytes) -> _Findings:

@@ -19,12 +19,10 @@ from pyhip.runtime.cuts import SECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
 from pyhip.runtime.elements import DType, dtype_name, is_complex
 from pyhip.runtime.interop.borrowing import as_span
-from pyhip.runtime.prepared import Variable
-from pyhip.runtime.records import Collecting
 from pyhip.runtime.shapes import Shape, ShapeLike, c_strides, common_power_of_two, to_shape
 from pyhip.runtime.span import Span, complex_parts
 from pyhip.runtime.stream import StreamLike
-from pyhip.runtime.streaming import streaming_kernel
+from pyhip.runtime.streaming import StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Space
 
 _MODULUS = 2**64
@@ -95,9 +93,9 @@ def hash_buffer(
         return hash_buffer(span, interleaved=interleaved, offset=offset, shape=shape, stream=stream)
     passes, whole, dtype = plan
     sums = [0, 0, 0]
-    for part, launch in passes:
-        records = launch.collect(stream, ptr)
-        first, second = _SUMS.unpack(records) if len(records) == _SUMS.size else _add_records(records)
+    for kernel, part, blocks, walk in passes:
+        records = kernel.collect(blocks, _SUMS.size, (ptr, walk), stream)
+        first, second = _SUMS.unpack(records) if blocks == 1 else _add_records(records)
         sums[part] += first
         sums[part + 1] += second
     return Digest(sums[0] % _MODULUS, sums[1] % _MODULUS, whole, dtype)
@@ -128,8 +126,10 @@ def _hash_planes(
 class _Pass(NamedTuple):
     """One launch. Its first sum goes to the real (0) or imaginary (1) part, and its second to the one after that."""
 
+    kernel: StreamingKernel
     part: int
-    launch: Collecting
+    blocks: int
+    walk: bytes
 
 
 class _Plan(NamedTuple):
@@ -164,8 +164,9 @@ def _plan(
     def passes(name: str, part: int, view: Span, itemsize: int, first: int, steps: Shape) -> Iterator[_Pass]:
         kernel = streaming_kernel(device, "hash", name)
         space = Space.of(view.shape, (view.strides, steps), (view.ptr - misalignment, first))
-        for blocks, walk in kernel.plan(space, [Memory(itemsize, misalignment)], itemsize):
-            yield _Pass(part, Collecting(kernel.kernel, blocks, _SUMS.size, Variable(1), walk))
+        return (
+            _Pass(kernel, part, *launch) for launch in kernel.plan(space, [Memory(itemsize, misalignment)], itemsize)
+        )
 
     side_by_side = imag is not None and imag.ptr == real.ptr + size
     if side_by_side and word == size > 1 and real.alignment >= min(2 * size, _WIDEST_WORD):
@@ -214,6 +215,7 @@ def _value_bytes(dtype: DType, at: int = 0) -> Iterator[range]:
         yield range(at, at + dtype.itemsize)
 
 
+@functools.lru_cache(maxsize=256)
 def _words(dtype: DType) -> tuple[int, tuple[tuple[int, int], ...]]:
     """The size of the words that an element is hashed in, and the first word and count of each run of them.
 

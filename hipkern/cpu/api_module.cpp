@@ -168,8 +168,8 @@ HIP_ENTRY Status hipModuleLaunchKernel(const KernelRecord* kernel, unsigned grid
 
 struct ListedLaunch {
   const KernelRecord* kernel;
+  const Index* grid_and_block;
   void** arguments;
-  unsigned blocks, threads;
 };
 
 // Not part of HIP. Runs built-in kernels in order, until one fails. The caller has checked the launches.
@@ -177,7 +177,8 @@ HIP_ENTRY Status hipkernLaunchAll(const ListedLaunch* listed, int count) {
   std::vector<Launch> launches;
   launches.reserve(count);
   for (const ListedLaunch* one = listed; one != listed + count; ++one) {
-    launches.push_back({one->kernel, one->arguments, {one->blocks, 1, 1}, {one->threads, 1, 1}, wave_size(), nullptr});
+    const Index* const sizes = one->grid_and_block;
+    launches.push_back({one->kernel, one->arguments, sizes[0], sizes[1], wave_size(), nullptr});
   }
   const std::string failure = run_launches(launches.data(), count, Faults::kOfMemory);
   return failure.empty() ? hipSuccess : fail(hipErrorLaunchFailure, failure);

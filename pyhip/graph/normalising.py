@@ -14,6 +14,7 @@ from pyhip.graph.layout import Dims, reduced_dims
 from pyhip.graph.operands import NO_OPERAND, cut_row, operand, space_of
 from pyhip.graph.plan import Plan
 from pyhip.graph.reducing import Fold, reduce_into
+from pyhip.graph.tensor import DataType
 from pyhip.graph.view import View
 from pyhip.runtime.shapes import ceil_div, power_of_two_within
 from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streaming_kernel
@@ -64,12 +65,10 @@ class _Job:
 
 def _normalising(plan: Plan, views: Views, statistic: Dims) -> _Job:
     roles = ("x", "scale", "dy", "dx") if "dy" in views else ("x", "scale", "bias", "y")
-    return _Job(
-        streaming_kernel(plan.device, "normalise", "normalise_groups"),
-        views,
-        statistic,
-        [views[role] for role in roles],
-    )
+    arrays = [views[role] for role in roles]
+    is_plain = all(view.data_type == DataType.DOUBLE for view in arrays)
+    kernel = streaming_kernel(plan.device, "normalise", "normalise_plain_groups" if is_plain else "normalise_groups")
+    return _Job(kernel, views, statistic, arrays)
 
 
 def suits_one_launch(plan: Plan, views: Views, statistic: Dims) -> bool:

@@ -20,9 +20,9 @@ from pyhip.runtime.array import DeviceArray, to_device
 from pyhip.runtime.device import Device
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import OUT_OF_MEMORY
-from pyhip.runtime.prepared import Launch, PreparedLaunches, Variable
 from pyhip.runtime.shapes import round_up
 from pyhip.runtime.stream import wait_for_stream
+from pyhip.runtime.unchecked import Address, Launch, LaunchList
 from pyhip.units import format_bytes
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Plan:
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: object) -> None:
         """A `View` is passed as the address of its first element. A tuple is a struct of `bytes` and such addresses."""
-        self._steps.append(Launch(kernel, blocks, [_with_variables(argument) for argument in arguments]))
+        self._steps.append(Launch(kernel, blocks, [_with_addresses(argument) for argument in arguments]))
 
     def call(self, function: Callable[..., object], *views: View) -> None:
         """Run Python at this point, with a `DeviceArray` for each view. Earlier launches may still be queued."""
@@ -150,7 +150,7 @@ class Plan:
         """Packs the launches. After this the plan can run, and takes no more steps."""
         for are_launches, steps in itertools.groupby(self._steps, lambda step: isinstance(step, Launch)):
             group: list[Any] = list(steps)
-            self._actions += [PreparedLaunches(self.device, group).queue] if are_launches else group
+            self._actions += [LaunchList(group).queue] if are_launches else group
         self._steps.clear()
 
     def run(self, given: Mapping[Any, int]) -> None:
@@ -172,10 +172,10 @@ class Plan:
             self.device.raise_reported_failure()
 
 
-def _with_variables(argument: object) -> object:
+def _with_addresses(argument: object) -> object:
     if isinstance(argument, View):
-        return Variable(argument.buffer, argument.offset * argument.itemsize)
-    return tuple(map(_with_variables, argument)) if isinstance(argument, tuple) else argument
+        return Address(argument.buffer, argument.offset * argument.itemsize)
+    return tuple(map(_with_addresses, argument)) if isinstance(argument, tuple) else argument
 
 
 def _array(device: Device, view: View, addresses: Addresses) -> DeviceArray:

@@ -18,7 +18,7 @@ from pyhip.runtime.shapes import ceil_div, power_of_two_within
 from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Cut, Space
 
-_REDUCTION = struct.Struct("qd3I4x")
+_REDUCTION = struct.Struct("qd4I")
 _ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64
 _FILLING_BLOCKS, _RUNS_WORTH_A_LAUNCH = 512, 8
 
@@ -90,8 +90,15 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
 
     (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, rows))
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
-    job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold)
-    blocks = min(groups * splits, kernel.blocks_for(kept.size * reduced.size * BYTES_PER_ELEMENT))
+    job = _REDUCTION.pack(
+        split_stride, 1 if splits > 1 else divisor, lanes, splits, fold, _is_inner(kept.row, reduced.row)
+    )
+    nbytes = kept.size * reduced.size * BYTES_PER_ELEMENT
+    # Each block has to set itself up, which shows where memory is not the limit.
+    is_wide = inputs[0].itemsize == BYTES_PER_ELEMENT
+    blocks = (
+        kernel.blocks_for_tasks(groups * splits, nbytes) if is_wide else min(groups * splits, kernel.blocks_for(nbytes))
+    )
     arguments = operand(target), formula.applied_to(inputs), job, of_kept.walk, of_reduced.walk
     plan.launch(kernel.kernel, blocks, *arguments)
     if splits > 1:
@@ -102,7 +109,11 @@ def _goes_across(kept: Axis, reduced: Axis, tuning: _Tuning) -> bool:
     """Runs follow the axis that is innermost in memory, unless its rows are too short to fill them."""
     if min(kept.size, reduced.size) < tuning.short_row:
         return kept.size > reduced.size
-    return (kept.steps[0] or math.inf) < (reduced.steps[0] or math.inf)
+    return _is_inner(kept, reduced)
+
+
+def _is_inner(axis: Axis, other: Axis) -> bool:
+    return (axis.steps[0] or math.inf) < (other.steps[0] or math.inf)
 
 
 def _divide(kept: Space, reduced: Space, across: bool, rows: int, kernel: StreamingKernel) -> tuple[int, int, int]:
@@ -117,6 +128,8 @@ def _divide(kept: Space, reduced: Space, across: bool, rows: int, kernel: Stream
     if across:
         # Up to 32 neighbouring runs of kept items make wide accesses. The rest of the block goes down the columns.
         lanes = min(kernel.threads // min(kept_items, 32), reduced_items // 4)
+    elif _is_inner(kept.row, reduced.row):
+        lanes = min(kernel.threads // kept.row.size, reduced_items)  # The block reads the short rows whole.
     else:
         # Each lane gets about 16 runs to pay for the fold between lanes, and they should lie in few rows.
         # But wide accesses take 8 lanes.

@@ -9,82 +9,85 @@ import numpy as np
 
 from pyhip.runtime.cuts import SECTOR_BYTES, VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
-from pyhip.runtime.prepared import Launch, PreparedLaunches, Variable
 from pyhip.runtime.shapes import Shape, common_power_of_two
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
-from pyhip.runtime.streaming import streaming_kernel
+from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)
 _ENDS = struct.Struct("Q2I")
+_NO_ENDS = bytes(_ENDS.size)
 
 
-def _in_words(of_bytes: Space, misalignments: Shape) -> tuple[Space, int]:
-    """The same bytes in the widest words that suit all operands. A word may hold several elements, or part of one."""
+def _widest_word(of_bytes: Space, misalignments: Shape) -> int:
+    """It suits all operands. A word may hold several elements, or part of one."""
     row, *outer = of_bytes.axes
     if set(row.steps) != {1}:
-        return of_bytes, 1
+        return 1
     starts = map(operator.add, of_bytes.starts, misalignments)
-    word = common_power_of_two(VECTOR_BYTES, row.size, *starts, *(step for axis in outer for step in axis.steps))
-    words = [] if row.size == word and outer else [Axis(row.size // word, (word,) * len(misalignments))]
-    return of_bytes._replace(axes=(*words, *outer)), word
+    return common_power_of_two(VECTOR_BYTES, row.size, *starts, *(step for axis in outer for step in axis.steps))
+
+
+def _in_words(of_bytes: Space, word: int) -> Space:
+    row, *outer = of_bytes.axes
+    if set(row.steps) != {1}:
+        return of_bytes
+    words = [] if row.size == word and outer else [Axis(row.size // word, (word,) * len(row.steps))]
+    return Space(of_bytes.starts, (*words, *outer))
 
 
 def _peeled(of_bytes: Space, misalignment: int) -> tuple[Space, bytes]:
     """The part of a dense stretch that covers whole sectors of the target, and the `Ends` that are left."""
     row, *outer = of_bytes.axes
-    if outer or set(row.steps) != {1} or row.size < 2 * SECTOR_BYTES:
-        return of_bytes, bytes(_ENDS.size)
+    if outer or set(row.steps) != {1} or any(of_bytes.starts) or row.size < 2 * SECTOR_BYTES:
+        return of_bytes, _NO_ENDS
     head = -misalignment % SECTOR_BYTES
     tail = (row.size - head) % SECTOR_BYTES
-    middle = Space((head,) * len(row.steps), (row._replace(size=row.size - head - tail),))
+    middle = Space((head,) * len(row.steps), (Axis(row.size - head - tail, row.steps),))
     return middle, _ENDS.pack(row.size - tail, head, tail)
 
 
 class _Plan(NamedTuple):
-    launches: PreparedLaunches
+    kernel: StreamingKernel
+    ends: bytes
+    passes: list[Pass]
     narrowest_word: int
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(device: Device, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape) -> _Plan:
-    """The first operand is the target. With no other it is a fill, whose pattern takes two more variables."""
+def _plan(device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape) -> _Plan:
+    """The first operand is the target."""
     of_bytes = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides])
-    addresses = [Variable(*operand) for operand in enumerate(of_bytes.starts)]
-    misalignments = tuple(at % SECTOR_BYTES for at in map(operator.add, misalignments, of_bytes.starts))
-    of_bytes = of_bytes._replace(starts=(0,) * len(addresses))
     middle, ends = _peeled(of_bytes, misalignments[0])
-    space, word = _in_words(middle, misalignments)
-
-    job, arguments = ("copy", addresses) if addresses[1:] else ("fill", [*addresses, (Variable(1), Variable(2))])
+    word = _widest_word(middle, misalignments)
     kernel = streaming_kernel(device, "copy", f"{job}_{word}")
     arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
-    passes = kernel.plan(space, arrays, word)
-    launches = (Launch(kernel.kernel, blocks, (*arguments, ends, walk)) for blocks, walk in passes)
-    return _Plan(PreparedLaunches(device, launches), _in_words(of_bytes, misalignments)[1])
+    return _Plan(
+        kernel, ends, kernel.plan(_in_words(middle, word), arrays, word), _widest_word(of_bytes, misalignments)
+    )
 
 
 def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
     """The two have the same shape and type, and do not overlap. The target's device can reach both."""
-    to, start = addresses = target.ptr, source.ptr
+    to, start = target.ptr, source.ptr
     misalignments = to % SECTOR_BYTES, start % SECTOR_BYTES
-    plan = _plan(target.device, target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides)
-    plan.launches.queue(addresses, stream)
-
-
-@functools.lru_cache(maxsize=256)
-def _pattern(element: bytes, word: int) -> tuple[int, ...]:
-    """16 bytes of a row of such elements, as two integers. There are none unless all its words are equal."""
-    first = (element * word)[:word]
-    return struct.unpack("2Q", first * (16 // word)) if element * word == first * len(element) else ()
+    kernel, ends, passes, _ = _plan(
+        target.device, "copy", target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides
+    )
+    for blocks, walk in passes:
+        kernel.queue((blocks, to, start, ends, walk), stream)
 
 
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
     ptr, itemsize = target.ptr, len(element)
-    launches, word = _plan(target.device, itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides)
-    if pattern := _pattern(element, word):
-        launches.queue((ptr, *pattern), stream)
+    kernel, ends, passes, word = _plan(
+        target.device, "fill", itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides
+    )
+    pattern = (element * word)[:word]
+    if element * word == pattern * itemsize:
+        for blocks, walk in passes:
+            kernel.queue((blocks, ptr, pattern * (VECTOR_BYTES // word), ends, walk), stream)
         return
     # The words of the element differ, so each is filled as an array of its own.
     word = common_power_of_two(word, itemsize)

@@ -40,7 +40,8 @@ class _Buffers(threading.local):
     """Threads that shared a buffer would mix up their arguments."""
 
     def __init__(self, packing: Packing) -> None:
-        self.own = packing.new_buffer()
+        buffer, configuration, pointers = packing.new_buffer()
+        self.own = buffer, configuration, ctypes.byref(pointers)  # ctypes passes a reference sooner than an array.
 
 
 class Kernel:
@@ -132,11 +133,12 @@ class Kernel:
         """Checks nothing."""
         buffer, configuration, pointers = self.packing.new_buffer()
         self.packing.struct.pack_into(buffer, 0, *geometry, stream, *values)
-        function = ctypes.c_void_p.from_param(self.handle)
+        function, blocks = ctypes.c_void_p.from_param(self.handle), ctypes.c_uint.from_buffer(buffer)
+        stream_in_buffer = ctypes.c_void_p.from_buffer(buffer, STREAM_OFFSET)
         arguments = call_arguments(self.device.driver.launch_arguments)(
-            function, configuration, pointers, ctypes.c_void_p.from_buffer(buffer, STREAM_OFFSET), *geometry
+            function, configuration, ctypes.byref(pointers), stream_in_buffer, blocks, *geometry[1:]
         )
-        return Packed(functools.partial(self._call, *arguments), buffer.cast("Q"), self.handle, geometry, pointers)
+        return Packed(functools.partial(self._call, *arguments), buffer.cast("Q"), self.handle, pointers, blocks)
 
     def check_geometry(self, grid: ShapeLike, block: ShapeLike, shared_bytes: int) -> tuple[int, ...]:
         geometry = self._limits.check(grid, block, shared_bytes)

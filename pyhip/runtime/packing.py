@@ -30,9 +30,9 @@ class Packing:
         self._pointers_type = ctypes.c_void_p * (len(parameters) + 1)
 
     def new_buffer(self) -> tuple[memoryview, Any, Any]:
-        """Memory to pack into, and references to the configuration in it and to its table of arguments."""
+        """Memory to pack into, a reference to the configuration in it, and its table of arguments."""
         memory = self._memory_type()
         start = -ctypes.addressof(memory) % _BUFFER_ALIGNMENT
         base = ctypes.addressof(memory) + start
         pointers = self._pointers_type(*[base + offset for offset in self.offsets])
-        return memoryview(memory).cast("B")[start:], ctypes.byref(memory, start), ctypes.byref(pointers)
+        return memoryview(memory).cast("B")[start:], ctypes.byref(memory, start), pointers

@@ -1,15 +1,17 @@
-"""Plans launches of the built-in kernels that stream through memory."""
+"""Plans and launches the built-in kernels that stream through memory."""
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyhip.runtime import cuts
+from pyhip.runtime import cuts, records
 from pyhip.runtime.builtins import builtin_kernel
 from pyhip.runtime.device import Device
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.shapes import ceil_div
+from pyhip.runtime.stream import StreamLike, wait_for_stream
+from pyhip.runtime.unchecked import Launcher
 from pyhip.runtime.walk import Space
 
 BYTES_PER_ELEMENT = 8
@@ -17,6 +19,7 @@ BYTES_PER_ELEMENT = 8
 
 _WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
 _MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
+_MOST_COLLECTED_BLOCKS = records.MOST_BYTES // 64  # No record is longer.
 _ROUNDS = 8
 
 
@@ -42,6 +45,8 @@ class StreamingKernel:
         if self.on_cores:
             # A block is one core's chunk. It must be worth waking a core for, and spare chunks even out the load.
             self._block_bytes, self._max_blocks = 2**18, 8 * self._max_blocks
+        self._idle_buffers = records.idle_buffers(self.device)
+        self._is_asynchronous = self.device.driver.asynchronous
 
     def plan(self, space: Space, arrays: Sequence[cuts.Memory], element_bytes: int) -> list[Pass]:
         """The launches that suit the device. An element costs about as much as `element_bytes` of memory traffic."""
@@ -66,6 +71,26 @@ class StreamingKernel:
     def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
         """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
         return min(tasks, self.blocks_for(nbytes) if self.on_cores else _MOST_BLOCKS)
+
+    @functools.cached_property
+    def queue(self) -> Callable[[Sequence[object], StreamLike], None]:
+        """`queue((blocks, *arguments), stream)` launches it."""
+        return Launcher(self.kernel).queue
+
+    def collect(self, blocks: int, record_bytes: int, arguments: tuple[object, ...], stream: StreamLike) -> bytes:
+        """Runs a kernel whose first parameter takes one record from each block, and returns those records."""
+        buffer = self._idle_buffers.take()
+        if blocks > _MOST_COLLECTED_BLOCKS:
+            blocks = _MOST_COLLECTED_BLOCKS
+        self.queue((blocks, buffer.address, *arguments), stream)
+        memory, found = buffer.take(blocks * record_bytes), None
+        if self._is_asynchronous and not (found := records.watch(memory)):
+            wait_for_stream(self.device, stream)
+        found = found or memory.tobytes()
+        self._idle_buffers.append(buffer)
+        if self.device.failure_checks:
+            self.device.raise_reported_failure()
+        return found
 
 
 @functools.cache

@@ -83,7 +83,7 @@ class Space(NamedTuple):
             return []
         others = (n for n in range(len(self.axes)) if n != cut.axis and n not in cut.within)
         axes = [self.axes[n] for n in (*cut.within, cut.axis, *others)]
-        return _pieces(self.starts, axes, cut._replace(axis=len(cut.within)))
+        return _pieces(self.starts, axes, Cut(len(cut.within), cut.length, cut.interleaved))
 
 
 def _times(steps: Shape, factor: int) -> Shape:

@@ -52,7 +52,6 @@ struct InputRuns {
 #endif
 
   // Brings them up to date with the run at `offsets`. A core will read `readable` elements of each.
-  // With `Plain` they are known to be float64.
   template <bool Plain = false>
   HIPKERN_DEVICE void read(const Expression<Inputs>& expression, const i64* strides, const i64* offsets, int count,
                            [[maybe_unused]] int readable, Sweep sweep) {
@@ -63,7 +62,7 @@ struct InputRuns {
     for (int k = 0; k < Inputs; ++k) {
       if (k > 0 && !sweep.is_first && sweep.steps[k] == 0) continue;  // Results may have replaced the first.
       const char* address = expression.inputs[k].address + offsets[k];
-      const ElementType type = Plain ? ElementType{Storage::kF64} : unhoisted(expression.inputs[k].type);
+      const ElementType type = known_if<Plain>(expression.inputs[k].type);
       const i64 stride = unhoisted(strides[k]);
       // For a run that is spread out, a prefetch costs more than it brings. A core finds the next of a row by itself.
       const bool pays = !sweep.is_last && u64(stride) <= sizeof(double) && !(kOnCpu && sweep.steps[k] == count * stride);

@@ -31,6 +31,12 @@ HIPKERN_DEVICE void with_common_type(ElementType type, Use use) {
   }
 }
 
+// A `Plain` kernel takes only float64. Without the switch it has room for more loads at once, and little code to fetch.
+template <bool Plain>
+HIPKERN_DEVICE ElementType known_if(ElementType type) {
+  return Plain ? ElementType{Storage::kF64} : unhoisted(type);
+}
+
 // The elements that a core's loops take at a time.
 constexpr int kCoreVector = 16;
 

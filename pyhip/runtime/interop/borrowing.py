@@ -160,8 +160,9 @@ def _array_interface(value: Any) -> Any:
 def _interface_dtype(value: Any, interface: dict[str, Any]) -> DType:
     if isinstance(dtype := getattr(value, "dtype", None), np.dtype):
         return dtype
-    typestr, fields = interface["typestr"], interface.get("descr")
-    return parse_dtype(np.lib.format.descr_to_dtype(fields) if fields and typestr[1] == "V" else typestr)
+    typestr, fields = interface["typestr"], interface.get("descr") or []
+    is_record = typestr[1] == "V" and any(name for name, *_ in fields)  # A field without a name is padding.
+    return parse_dtype(np.lib.format.descr_to_dtype(fields) if is_record else typestr)
 
 
 def _from_interface(value: Any, interface: dict[str, Any], dtype: DType) -> Loan:

@@ -31,11 +31,11 @@ class Packed(NamedTuple):
 
     call: Callable[[], int]
     words: memoryview
-    """Its configuration, and then its arguments. Each call reads them, and the stream among them, anew."""
+    """Its configuration, and then its arguments. Each call reads anew those, the stream, and the blocks along x."""
     function: int
-    geometry: tuple[int, ...]
     pointers: Any
-    """A reference to its table of arguments."""
+    """Its table of arguments."""
+    blocks: ctypes.c_uint
 
 
 def keeping_gil(function: Any) -> Any:

@@ -34,7 +34,7 @@ PROPERTIES_LAYOUTS = {
 
 EVENT_WITHOUT_FENCE = 0x20000000
 _FIRST_WITHOUT_FENCE = 5_06_00000
-_MOST_LISTED_LAUNCHES = 64
+_MOST_LISTED_LAUNCHES, _LISTED_LAUNCH_BYTES = 64, struct.calcsize("3P")
 
 
 class HipDriver(Driver):
@@ -111,17 +111,6 @@ class HipDriver(Driver):
         return selecting
 
 
-class _ListedLaunch(ctypes.Structure):
-    """Its namesake in hipkern/cpu/api_module.cpp."""
-
-    _fields_ = (
-        ("kernel", ctypes.c_void_p),
-        ("arguments", ctypes.c_void_p),
-        ("blocks", ctypes.c_uint),
-        ("threads", ctypes.c_uint),
-    )
-
-
 class CpuDriver(HipDriver):
     platform = "cpu"
     dlpack_device_type = 1
@@ -139,12 +128,11 @@ class CpuDriver(HipDriver):
 
     def launching_calls(self, launches: Sequence[Packed]) -> list[Callable[[], int]]:
         """Entering the library takes longer than a small kernel does, so those share a call."""
-        lists: list[list[_ListedLaunch]] = [[]]
+        lists: list[list[int]] = [[]]
         for launch in launches:
-            blocks, _, _, threads, *_ = launch.geometry
-            arguments = ctypes.cast(launch.pointers, ctypes.c_void_p)
-            lists[-1].append(_ListedLaunch(launch.function, arguments, blocks, threads))
-            if blocks > 1 or len(lists[-1]) == _MOST_LISTED_LAUNCHES:  # Python notices Ctrl-C only between calls.
-                lists.append([])
-        tables = ((_ListedLaunch * len(listed))(*listed) for listed in lists if listed)
-        return [functools.partial(self._launch_all, ctypes.byref(table), len(table)) for table in tables]
+            # A `ListedLaunch` of hipkern/cpu/api_module.cpp. The configuration starts with the blocks.
+            lists[-1] += launch.function, ctypes.addressof(launch.blocks), ctypes.addressof(launch.pointers)
+            if launch.blocks.value > 1 or len(lists[-1]) == 3 * _MOST_LISTED_LAUNCHES:
+                lists.append([])  # Python notices Ctrl-C only between calls.
+        tables = (struct.pack(f"{len(listed)}P", *listed) for listed in lists if listed)
+        return [functools.partial(self._launch_all, table, len(table) // _LISTED_LAUNCH_BYTES) for table in tables]
