@@ -126,7 +126,7 @@ class RunOfGroup {
   HIPKERN_DEVICE double (&room_for_results())[kRun] { return last_; }
 
  private:
-  double product_[kRun], last_[kRun];
+  double product_[kRun] = {}, last_[kRun] = {};  // Left unset, they would stay in registers from one run to the next.
 };
 #endif
 
@@ -238,8 +238,11 @@ HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, W
     const u32 part = u32(task) / u32(members.runs), run = u32(task) - part * u32(members.runs);
     const int count = members.count_at(run);
     double of_scale[kRun] = {}, of_bias[kRun] = {};
+    // A core's part lies in one piece. A GPU's threads stay close together if their parts take turns.
+    const u64 each = (groups.runs + job.lanes - 1) / job.lanes, step = kOnCpu ? 1 : job.lanes;
+    const u64 end = kOnCpu ? smaller(each * (part + 1), groups.runs) : groups.runs;
     HIPKERN_NO_UNROLL
-    for (u64 number = part; number < groups.runs; number += job.lanes) {
+    for (u64 number = kOnCpu ? each * part : part; number < end; number += step) {
       i64 start[kOperands];
       groups.locate(number, start);
       Group group = {};
@@ -247,8 +250,8 @@ HIPKERN_RESIDENT_KERNEL(sum_over_groups, kStreamThreads, 2, Normalisation job, W
       Numbers<double, kRun> held_x, held_dy;
       const auto fetch = [&](int k, Numbers<double, kRun>& held) {
         const Place place = place_of(job, members, start, run, k);
-        if (!kOnCpu && u64(place.stride) <= sizeof(double) && groups.rank == 1 && number + job.lanes < groups.runs) {
-          prefetch(place.address + groups.axes[0].step[k] * job.lanes, count * place.stride);
+        if (u64(place.stride) <= sizeof(double) && groups.rank == 1 && number + step < end) {
+          prefetch(place.address + groups.axes[0].step[k] * step, count * place.stride);
         }
         return held.read(unhoisted(place.type), place.address, unhoisted(place.stride), count, count);
       };

@@ -25,7 +25,7 @@ struct Reduction {
   double divisor;
   u32 lanes, splits;
   Fold fold;
-  u32 lanes_lie_apart;  // Neighbouring threads take neighbouring memory, whichever walk has it.
+  u32 lanes_lie_apart;  // In a plain kernel that goes along: neighbouring threads take neighbouring results.
 };
 
 // A GPU thread's or a CPU core's sums so far.
@@ -86,13 +86,15 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
   HIPKERN_UNROLL
   for (int k = 0; k < Inputs; ++k) steps[k] = reduced.innermost().step[k] * job.lanes;
   InputRuns<T, Inputs> inputs;
-  sweep_runs(reduced, start, first, end, kOnCpu ? 1 : job.lanes, [&](i64* offsets, int terms, bool is_first, bool is_last) {
+  const auto add_run = [&](const i64* offsets, int terms, bool is_first, bool is_last) {
     const int count = Across ? results : terms, readable = Across || count > kCoreVector ? count : kCoreVector;
-    inputs.template read<Plain>(expression, Across ? kept.stride : reduced.stride, offsets, count, readable, {steps, is_first, is_last});
+    const i64* const strides = Across ? kept.stride : reduced.stride;
+    inputs.template read<Plain>(expression, strides, offsets, count, readable, {steps, is_first, is_last});
     const bool is_identity = Plain || (kOnCpu && expression.formula == identity_formula);
     if (!is_identity) evaluate<true>(expression, readable, inputs, inputs.room_for_results());
     fold_in<kFormulaRun<T>>(job.fold, totals, is_identity ? inputs.runs[0] : inputs.room_for_results(), count);
-  });
+  };
+  sweep_runs(reduced, start, first, end, kOnCpu ? 1 : job.lanes, add_run);
   if constexpr (!Across && Count > 1) {
     with_fold<T>(job.fold, [&](auto combine) { fold_halves<Count / 2>(totals, combine); });
   }
@@ -104,7 +106,8 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
                                     const KeptWalk<Across, T, Inputs>& kept,
                                     const ReducedWalk<Across, T, Inputs>& reduced) {
   constexpr int kCount = kKeptRun<Across, T>;
-  const bool lanes_lie_apart = Across || job.lanes_lie_apart;
+  // Neighbouring threads take neighbouring memory, whichever walk has it.
+  const bool lanes_lie_apart = Across || (Plain && job.lanes_lie_apart);
   const u32 runs_per_block = kStreamThreads / job.lanes;
   const u32 lane = lanes_lie_apart ? thread_id() / runs_per_block : thread_id() % job.lanes;
   const u32 place = lanes_lie_apart ? thread_id() % runs_per_block : thread_id() / job.lanes;

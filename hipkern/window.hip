@@ -102,7 +102,8 @@ struct Results {
     if constexpr (!kOnCpu && kIsReal<T>) {
       // A GPU's runs are too short to pay for the switch. Channels past the last repeat that one.
       const char* channels[kRun];
-      each([&](int i) { channels[i] = source.address + at[kSource] + smaller(i, count - 1) * window.channel_stride[kSource]; });
+      const i64 between = window.channel_stride[kSource];
+      each([&](int i) { channels[i] = source.address + at[kSource] + smaller(i, count - 1) * between; });
       with_common_type(source.type, [&](ElementType type) {
         with_reader([&](i64 offset, T(&values)[kRun]) {
           each([&](int i) { values[i] = decode_bits(type, load_bits(type.bytes(), channels[i] + offset)); });

@@ -4,7 +4,6 @@ Each array has an allocation of its own that ends with its last element, and not
 kernel of the platform's code objects was never launched. With `--overrun` it only writes past the end of an array.
 """
 
-import ctypes
 import itertools
 import sys
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from pyhip.runtime.builtins import built_code, built_files, builtin_kernel
 from pyhip.runtime.code.code_object import read_code_object
 from pyhip.runtime.elements import ELEMENT_TYPES, parse_dtype
 from pyhip.runtime.image import Image
+from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.shapes import Shape, byte_range
 from pyhip.timing.caching import pull_into_cache
 
@@ -107,7 +107,8 @@ def add_nodes_of_any_type(case: Case) -> None:
         x = case.of(*dims)
         case.pointwise("binary_select", case.pointwise("neg", x), case.pointwise("add", x, case.of(1, dims[1])), x)
     for axes in ([0], [1], [0, 1]):
-        case.reduce("add", case.of(259, 131), axes)
+        for dims in ((259, 131), (1031, 3), (67, 17)):
+            case.reduce("add", case.of(*dims), axes)
     for m, k, n in ((67, 35, 69), (131, 33, 13), (1, 1031, 3)):
         case.matmul(case.of(2, m, k), case.of(2, k, n))
     case.pool("maxpool", case.of(2, 3, 9, 11), 3, stride=2, padding=1)
@@ -135,7 +136,7 @@ def add_nodes_of_floats(case: Case) -> None:
         x, scale = case.of(*dims), case.of(*kept)
         case.add(ops.BatchnormAttributes, x=x, scale=scale, bias=scale, epsilon=1e-5)
         case.add(ops.BatchnormBackwardAttributes, x=x, dy=x, scale=scale)
-    for rows, length in ((5, 1031), (131, 7)):
+    for rows, length in ((5, 1031), (131, 7), (33, 19)):
         x, scale = case.of(rows, length), case.of(1, length)
         case.layernorm(x, scale, scale)
         case.rmsnorm(x, scale)
@@ -180,26 +181,20 @@ def run_timer_kernels() -> None:
         pull_into_cache(random_array((4099,), "uint64", layout), None)
 
 
-def watch_launches(device: pyhip.Device) -> set[str]:
-    """A set that collects the entry of each kernel that the device's runtime is asked to launch."""
-    driver, entries, launched = device.driver, {}, set()
-    bind, find_function = driver.bind, Image.function
-    position = driver.launch_arguments.split(", ").index("function")
+def watch_launches() -> set[str]:
+    """A set that collects the entry of each kernel whose launch is packed. Every job here then launches it."""
+    entries, launched = {}, set()
+    pack, find_function = Kernel.pack, Image.function
 
     def named_function(image: Image, entry: str) -> int:
         entries[handle := find_function(image, entry)] = entry
         return handle
 
-    def watching_bind(symbol: str, *types: object, **more_types: object) -> object:
-        call = bind(symbol, *types, **more_types)
+    def noting_pack(kernel: Kernel, *launch: object) -> object:
+        launched.add(entries[kernel.handle])
+        return pack(kernel, *launch)
 
-        def launch(*arguments: object) -> int:
-            launched.add(entries[ctypes.cast(arguments[position], ctypes.c_void_p).value])
-            return call(*arguments)
-
-        return launch if symbol == driver.launch_symbol else call
-
-    Image.function, driver.bind = named_function, watching_bind
+    Image.function, Kernel.pack = named_function, noting_pack
     return launched
 
 
@@ -210,7 +205,7 @@ def main(options: list[str]) -> int:
         pyhip.empty(5, np.uint8).restrided(0, (6,), (1,)).fill(1)
         pyhip.synchronize()
         return 0
-    launched = watch_launches(device)
+    launched = watch_launches()
     for job in (hash_copy_and_fill, compare, read_packed_host_arrays, execute_graphs, run_timer_kernels):
         job()
         pyhip.synchronize()

@@ -62,21 +62,20 @@ def reduce_into(plan: Plan, out: View, fold: Fold, name: str, *inputs: View, mea
 def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View], divisor: int) -> None:
     formula, dims = FORMULAS[name], inputs[0].dims
     exact = formula.is_exact and are_integers(out, *inputs) and divisor == 1
+    kind = "exact" if exact else "plain" if (name, inputs[0].data_type) == ("identity", DataType.DOUBLE) else "real"
     folded = reduced_dims(dims, out.dims)
 
     def space(over: Dims, target: View) -> Space:
         return space_of(over, [*inputs, target.broadcast_to(dims)])
 
     def kernel_for(direction: str) -> StreamingKernel:
-        kind = "exact" if exact else "plain" if (name, inputs[0].data_type) == ("identity", DataType.DOUBLE) else "real"
         return streaming_kernel(plan.device, "reduce", f"reduce_{direction}_{kind}_{len(inputs)}")
 
     kept, reduced = space(out.dims, out), space(folded, out)
     across = _goes_across(kept.row, reduced.row, _tuning(kernel_for("along")))
     kernel = kernel_for("across" if across else "along")
-    # A core that goes along takes several short rows at a time.
-    rows = max(1, min(_ELEMENTS_OF_A_KEPT_RUN // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
-    lanes, groups, splits = _divide(kept, reduced, across, rows, kernel)
+    lanes_lie_apart = kind == "plain" and _is_inner(kept.row, reduced.row)
+    lanes, groups, splits = _divide(kept, reduced, across, lanes_lie_apart, kernel)
 
     target, split_stride = out, 0
     if splits > 1:
@@ -88,19 +87,15 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
         target, split_stride = partials.narrow(axis, 0, 1), partials.byte_strides[axis]
         kept = space(out.dims, target)
 
-    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else Cut(0, rows))
+    along_cut = Cut(0, _rows_at_once(reduced, kernel))
+    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else along_cut)
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
-    job = _REDUCTION.pack(
-        split_stride, 1 if splits > 1 else divisor, lanes, splits, fold, _is_inner(kept.row, reduced.row)
-    )
+    job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold, lanes_lie_apart)
     nbytes = kept.size * reduced.size * BYTES_PER_ELEMENT
-    # Each block has to set itself up, which shows where memory is not the limit.
-    is_wide = inputs[0].itemsize == BYTES_PER_ELEMENT
-    blocks = (
-        kernel.blocks_for_tasks(groups * splits, nbytes) if is_wide else min(groups * splits, kernel.blocks_for(nbytes))
-    )
-    arguments = operand(target), formula.applied_to(inputs), job, of_kept.walk, of_reduced.walk
-    plan.launch(kernel.kernel, blocks, *arguments)
+    blocks = kernel.blocks_for_tasks(groups * splits, nbytes)
+    if inputs[0].itemsize < BYTES_PER_ELEMENT:  # Memory is not the limit then, so each block's setting up shows.
+        blocks = min(blocks, kernel.blocks_for(nbytes))
+    plan.launch(kernel.kernel, blocks, operand(target), formula.applied_to(inputs), job, of_kept.walk, of_reduced.walk)
     if splits > 1:
         _reduce(plan, out, fold, "identity", [partials], divisor)
 
@@ -116,19 +111,26 @@ def _is_inner(axis: Axis, other: Axis) -> bool:
     return (axis.steps[0] or math.inf) < (other.steps[0] or math.inf)
 
 
-def _divide(kept: Space, reduced: Space, across: bool, rows: int, kernel: StreamingKernel) -> tuple[int, int, int]:
+def _rows_at_once(reduced: Space, kernel: StreamingKernel) -> int:
+    """A core that goes along takes several short rows at a time."""
+    return max(1, min(_ELEMENTS_OF_A_KEPT_RUN // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
+
+
+def _divide(
+    kept: Space, reduced: Space, across: bool, lanes_lie_apart: bool, kernel: StreamingKernel
+) -> tuple[int, int, int]:
     """The lanes, the groups of kept items that fill a block, and the splits. Any choice is correct; these are fast."""
     tuning = _tuning(kernel)
 
     def items(space: Space, run: int) -> int:
         return space.size // space.row.size * ceil_div(space.row.size, run)
 
-    kept_items = items(kept, kernel.run_length if across else rows)
+    kept_items = items(kept, kernel.run_length if across else _rows_at_once(reduced, kernel))
     reduced_items = items(reduced, 1 if across else kernel.run_length)
     if across:
         # Up to 32 neighbouring runs of kept items make wide accesses. The rest of the block goes down the columns.
         lanes = min(kernel.threads // min(kept_items, 32), reduced_items // 4)
-    elif _is_inner(kept.row, reduced.row):
+    elif lanes_lie_apart:
         lanes = min(kernel.threads // kept.row.size, reduced_items)  # The block reads the short rows whole.
     else:
         # Each lane gets about 16 runs to pay for the fold between lanes, and they should lie in few rows.

@@ -51,7 +51,8 @@ class DeviceArray(Span):
 
     def copy_from(self, source: Any, *, stream: StreamLike = None) -> None:
         """Overwrites the elements with those of a device or host array of the same type, broadcast to this shape."""
-        self._refuse_if_readonly()
+        if self.readonly:
+            self._refuse_write()
         is_array = isinstance(source, Span) or not isinstance(source, list | tuple | Number)
         array = _source_array(source) if is_array else _converted(source, self.dtype)
         if array.dtype != self.dtype:
@@ -73,7 +74,8 @@ class DeviceArray(Span):
             wait_for_stream(self.device, stream)
 
     def fill(self, value: object, *, stream: StreamLike = None) -> None:
-        self._refuse_if_readonly()
+        if self.readonly:
+            self._refuse_write()
         # The two zeros are equal as keys, though their bits differ.
         is_key = type(value) is int or (type(value) is float and (value or math.copysign(1, value) > 0))
         fill_on_device(self, (_remembered_element if is_key else _element)(value, self.dtype), stream)
@@ -84,9 +86,8 @@ class DeviceArray(Span):
         else:
             self[index].copy_from(value)
 
-    def _refuse_if_readonly(self) -> None:
-        if self.readonly:
-            raise ArgumentValueError(f"{self!r} is read-only. Write to a copy() of it.")
+    def _refuse_write(self) -> NoReturn:
+        raise ArgumentValueError(f"{self!r} is read-only. Write to a copy() of it.")
 
     def __len__(self) -> int:
         if not self.shape:

@@ -79,15 +79,21 @@ def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
         kernel.queue((blocks, to, start, ends, walk), stream)
 
 
+@functools.lru_cache(maxsize=256)
+def _pattern(element: bytes, word: int) -> bytes | None:
+    """The start of a row of such elements, if all its words are equal."""
+    first = (element * word)[:word]
+    return first * (VECTOR_BYTES // word) if element * word == first * len(element) else None
+
+
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
     ptr, itemsize = target.ptr, len(element)
     kernel, ends, passes, word = _plan(
         target.device, "fill", itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides
     )
-    pattern = (element * word)[:word]
-    if element * word == pattern * itemsize:
+    if pattern := _pattern(element, word):
         for blocks, walk in passes:
-            kernel.queue((blocks, ptr, pattern * (VECTOR_BYTES // word), ends, walk), stream)
+            kernel.queue((blocks, ptr, pattern, ends, walk), stream)
         return
     # The words of the element differ, so each is filled as an array of its own.
     word = common_power_of_two(word, itemsize)

@@ -29,7 +29,7 @@ class MemoryPool:
     """
 
     def __init__(self, api: Api, device_name: str, memory_bytes: int) -> None:
-        self._api, self._device_name = api, device_name
+        self._api, self._driver, self._device_name = api, api.driver, device_name
         self._capacity = self._least_capacity = int(memory_bytes * _POOL_SHARE_OF_MEMORY)
         self._least_free_bytes = int(memory_bytes * _LEAST_FREE_SHARE)
         self._sizes_given_up = deque[int](maxlen=_REMEMBERED_SIZES)
@@ -42,8 +42,8 @@ class MemoryPool:
         self.allocated_bytes = 0
 
     def allocate(self, nbytes: int) -> "Allocation":
-        if self._api.driver.forked:
-            self._api.driver.refuse_if_forked()
+        if self._driver.forked:
+            self._driver.refuse_if_forked()
         with self._lock:
             if ptr := self._take(nbytes):
                 if self._may_be_in_use:
@@ -57,7 +57,7 @@ class MemoryPool:
         return Allocation(self, ptr, nbytes)
 
     def release(self, ptr: int, nbytes: int, lent: bool) -> None:
-        if not ptr or self._api.driver.forked:
+        if not ptr or self._driver.forked:
             return
         if lent:
             release_when_idle(self._api, functools.partial(self.release, nbytes=nbytes, lent=False), ptr)
@@ -74,7 +74,7 @@ class MemoryPool:
 
     def trim(self) -> None:
         """Returns every pooled block to the driver."""
-        self._api.driver.refuse_if_forked()
+        self._driver.refuse_if_forked()
         with self._lock:
             self._trim(-sys.maxsize)
             self._capacity = self._least_capacity
@@ -82,7 +82,7 @@ class MemoryPool:
 
     def expect_other_streams(self) -> None:
         """Must be called before any stream but the default one touches this pool's memory."""
-        self._api.driver.refuse_if_forked()
+        self._driver.refuse_if_forked()
         with self._lock:
             self._ordering_event = self._ordering_event or RawEvent(self._api, EVENT_WITHOUT_TIME)
 

@@ -58,13 +58,12 @@ def to_host(source: Span, stream: StreamLike) -> NDArray[Any]:
 
 
 def _move(direction: str, span: Span, host: NDArray[Any], stream: StreamLike) -> None:
-    device, handle = span.device, stream_handle(span.device, stream)
-    addresses = span.ptr, host_address(host)
-    target, source = addresses if direction == "upload" else addresses[::-1]
-    if host.nbytes >= _MIN_STAGED_BYTES[direction] and not is_pinned(host):
+    device, handle, nbytes = span.device, stream_handle(span.device, stream), host.nbytes
+    target, source = (span.ptr, host_address(host)) if direction == "upload" else (host_address(host), span.ptr)
+    if nbytes >= _MIN_STAGED_BYTES[direction] and not is_pinned(host):
         from pyhip.runtime.staging import staging_of  # Its thread pool takes longer to import than all of pyhip.
 
-        getattr(staging_of(device), direction)(target, source, host.nbytes, handle)
-    elif host.nbytes:
-        getattr(device.api, direction)(target, source, host.nbytes, handle)
+        getattr(staging_of(device), direction)(target, source, nbytes, handle)
+    elif nbytes:
+        getattr(device.api, direction)(target, source, nbytes, handle)
         device.api.stream_synchronize(handle)

@@ -179,3 +179,11 @@ def test_equal_inputs_give_equal_bits_wherever_they_stand(kind, mode):
         return trial.outputs(trial.builder.pointwise(mode, x))[0].tobytes()
 
     assert in_rows_of(400) == in_rows_of(20) == in_rows_of(25) == in_rows_of(100)
+
+
+def test_tanh_is_accurate_from_the_smallest_number_to_infinity(kind):
+    sizes = np.concatenate([[0, 5e-324, np.inf, np.nan], np.geomspace(1e-300, 1e300, 601), np.linspace(0, 22, 2201)])
+    x, trial = np.concatenate([sizes, -sizes]), Trial(kind)
+    (y,) = trial.outputs(trial.builder.pointwise("tanh_fwd", trial.input(x)))
+    np.testing.assert_allclose(y, np.tanh(x), rtol=1e-15, atol=0)
+    assert np.signbit(y[[0, sizes.size]]).tolist() == [False, True]

@@ -30,9 +30,14 @@ def test_large_windows(kind, mode, fold, image, window, stride, padding):
 @both_executors
 @pytest.mark.parametrize("dense", [True, False])
 @pytest.mark.parametrize("padding_mode", ["neg_inf_pad", "zero_pad"])
-@pytest.mark.parametrize(("dims", "stride"), [((1, 1, 9001), 2), ((2, 1, 41, 203), 1), ((3, 5, 37, 150), 2)])
-def test_long_rows_give_the_maximum_its_place_and_the_mean(kind, dense, padding_mode, dims, stride):
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize(
+    ("dims", "stride"), [((1, 1, 9001), 2), ((2, 1, 41, 203), 1), ((3, 5, 37, 150), 2), ((2, 3, 4, 5, 6), 1)]
+)
+def test_long_rows_give_the_maximum_its_place_and_the_mean(kind, dense, padding_mode, ties, dims, stride):
     x, spatial = np.random.default_rng(0).normal(size=dims), len(dims) - 2
+    if ties:  # With each other, and with the padding.
+        x = np.random.default_rng(0).choice([-np.inf, -1, -1, -1, -0.0, 0], dims)
     sliding = {"window": (3,) * spatial, "stride": (stride,) * spatial}
     sliding |= {"pre_padding": (2,) * spatial, "post_padding": (1,) * spatial}
 
@@ -48,6 +53,10 @@ def test_long_rows_give_the_maximum_its_place_and_the_mean(kind, dense, padding_
     taps = windows(x, 0 if padding_mode == "zero_pad" else -np.inf)
     places = windows(np.broadcast_to(np.arange(x[0, 0].size).reshape(dims[2:]), dims), -1)
     largest = pool(resample_mode="maxpool", padding_mode=padding_mode, also=["index"])
-    assert_agree(largest["y"], taps.max(-1))
-    np.testing.assert_array_equal(largest["index"], np.take_along_axis(places, taps.argmax(-1)[..., None], -1)[..., 0])
+    if ties and padding_mode == "neg_inf_pad":  # Such padding loses even to a tap of minus infinity.
+        taps = np.where(places < 0, np.nan, taps)
+    first = np.argmax(taps == np.nanmax(taps, -1, keepdims=True), -1)[..., None]
+    for y in (largest["y"], pool(resample_mode="maxpool", padding_mode=padding_mode)["y"]):
+        assert y.tobytes() == np.take_along_axis(taps, first, -1).tobytes()
+    np.testing.assert_array_equal(largest["index"], np.take_along_axis(places, first, -1)[..., 0])
     assert_agree(pool(resample_mode="avgpool_exclude_padding")["y"], np.nanmean(windows(x, np.nan), -1))

@@ -129,6 +129,26 @@ def test_the_pool_is_bounded_and_gives_its_memory_back(run_python):
     assert run_python(script, PYHIP_PLATFORM="cpu").stdout == "True\n0\n"
 
 
+def test_the_pool_grows_for_a_size_that_comes_back_while_the_device_has_room(run_python):
+    script = """
+        import pyhip
+        device = pyhip.device()
+        total = device.hardware.memory_bytes
+        def kept_after(share):
+            pyhip.empty(total // share, "u1")
+            return device.pool._pooled_bytes == total // share
+        print(kept_after(10), kept_after(10), kept_after(10), kept_after(7), kept_after(7))
+        most = pyhip.empty(total // 2, "u1")
+        print(device.pool._pooled_bytes, kept_after(10), kept_after(10))
+        del most
+        print(kept_after(10))
+        device.trim()
+        print(kept_after(10))
+    """
+    lines = run_python(script, PYHIP_PLATFORM="cpu").stdout.splitlines()
+    assert lines == ["False True True False False", "0 False False", "True", "False"]
+
+
 def test_threads_launch_one_kernel_without_mixing_their_arguments(kernels):
     counts, tally = pyhip.zeros(10, "u4"), kernels["tally"]
     shared = tally.bind(1, 1, counts, 9, 9)

@@ -1,6 +1,7 @@
 """Small calls, plain-array references, commands and the pytest plugin, each beside its fastest peer if it has one."""
 
 import functools
+import itertools
 import os
 import shutil
 import subprocess
@@ -37,9 +38,14 @@ def rows(races: dict[str, tuple]) -> None:
 def small_calls(torch: Any, place: str) -> dict[str, tuple]:
     tensor, x = torch.ones(37, 53, device=place), pyhip.full((37, 53), 1, "float32")
     shaped = {"size": x.shape, "device": place}
+    sizes = itertools.cycle(range(1000, 4001))  # More than the planners remember.
     races = {
         "`empty`": (lambda: pyhip.empty((37, 53), "float32"), lambda: torch.empty(**shaped)),
         "`zeros`": (lambda: pyhip.zeros((37, 53), "float32"), lambda: torch.zeros(**shaped)),
+        "`zeros` of a size that is new each time": (
+            lambda: pyhip.zeros(next(sizes), "float32"),
+            lambda: torch.zeros(next(sizes), device=place),
+        ),
         "A slice": (lambda: x[1:, ::2], lambda: tensor[1:, ::2]),
         "`reshape`": (lambda: x.reshape(-1), lambda: tensor.reshape(-1)),
         "`T`": (lambda: x.T, lambda: tensor.T),

@@ -65,9 +65,9 @@ struct InputRuns {
       const ElementType type = known_if<Plain>(expression.inputs[k].type);
       const i64 stride = unhoisted(strides[k]);
       // For a run that is spread out, a prefetch costs more than it brings. A core finds the next of a row by itself.
-      const bool pays = !sweep.is_last && u64(stride) <= sizeof(double) && !(kOnCpu && sweep.steps[k] == count * stride);
+      const bool pays = !sweep.is_last && u64(stride) <= sizeof(double);
 #ifdef HIPKERN_CPU
-      if (pays) prefetch(address + sweep.steps[k], count * stride);
+      if (pays && sweep.steps[k] != count * stride) prefetch(address + sweep.steps[k], count * stride);
       runs[k] = held[k].read(type, address, stride, count, readable);
 #else
       if (kIsReal<T> && k > 0 && stride == 0 && type.storage == Storage::kF64) {

@@ -17,7 +17,7 @@ struct Words {
 // A CPU vectorises a fold only with many totals, and g++ keeps at most 16 in registers. A GPU does best with one.
 constexpr int kTotalsOfAFold = kOnCpu ? 16 : 1;
 
-// Calls `visit(i)` for each `i` below `Count`. Left alone, g++ would unroll so short a loop before it could vectorise it.
+// Calls `visit(i)` for each `i` below `Count`. Left alone, g++ unrolls so short a loop before it can vectorise it.
 template <int Count, class Visit>
 HIPKERN_DEVICE void in_vectors(Visit visit) {
 #ifdef HIPKERN_CPU
@@ -27,8 +27,8 @@ HIPKERN_DEVICE void in_vectors(Visit visit) {
   for (i64 i = 0; i < Count; ++i) visit(i);
 }
 
-// For a CPU: folds `term(i)` for each `i` below `count` into the totals. It works in whole vectors, so it also evaluates
-// the terms up to their number, and drops those past `count`.
+// For a CPU: folds `term(i)` for each `i` below `count` into the totals. It works in whole vectors, so it evaluates at
+// least `Count` terms.
 template <class T, int Count, class Combine, class Term>
 HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combine combine, Term term) {
   i64 done = 0;
