@@ -175,8 +175,8 @@ def execute_graphs() -> None:
 def run_timer_kernels() -> None:
     """Not through bench, which refuses a device whose launches wait, as they may under a sanitizer."""
     device, gate = pyhip.device(), pyhip.zeros(2, np.uint32)
-    builtin_kernel(device, "timer", "wait_at_gate").launch(1, 1, gate.pointer, 1000)
-    builtin_kernel(device, "timer", "do_nothing").launch(1, 1)
+    builtin_kernel(device, "timer", "wait_at_gate").bind(1, 1, gate.pointer, 1000)()
+    builtin_kernel(device, "timer", "do_nothing").bind(1, 1)()
     for layout in ("dense", "misaligned"):
         pull_into_cache(random_array((4099,), "uint64", layout), None)
 

@@ -85,8 +85,13 @@ def device_races(
             lambda: torch.testing.assert_close(logical(), expected),
         ),
     }
+
+    def copies() -> tuple:
+        torch.cuda.empty_cache()  # PyTorch's comparison leaves several times the array's size in its cache.
+        return ours.copy, copy
+
     if is_own:
-        races["Copy"] = lambda: (ours.copy, copy)
+        races["Copy"] = copies
     if is_own and 0 not in tensor.stride():
         races["Fill"] = lambda: (functools.partial(ours.fill, 1), functools.partial(tensor.fill_, 1))
     return races
@@ -99,6 +104,7 @@ def on_device(torch: Any, xxhash: Any, cupy: Any) -> None:
         survey.row(case.title, device_races(torch, xxhash, pinned, case, pyhip.from_dlpack))
         if math.prod(case.shape) > 2**30:
             torch.cuda.empty_cache()
+            pyhip.device().trim()
     survey.row("reversed", device_races(torch, xxhash, pinned, Case("", (2**28,)), pyhip.from_dlpack, reverse=True))
     for name, interface in {"PyTorch's": lambda tensor: tensor, **({"CuPy's": cupy.asarray} if cupy else {})}.items():
         for case in dense(256, 1_000_003):
