@@ -51,10 +51,11 @@ HIPKERN_DEVICE void fill_words(char* target, Word16 pattern, const Ends& ends, c
   };
   const Word value = bit_cast<Pattern>(pattern).words[0];
   for_each_run(walk, [&](const i64* offsets, int count) {
-    const bool is_long = count == kFillRun<Word> && walk.stride[0] == sizeof(Word);
-    if (kOnCpu && is_long && pattern.low == pattern.high) {
+#ifdef HIPKERN_CPU
+    if (count == kFillRun<Word> && walk.stride[0] == sizeof(Word) && pattern.low == pattern.high) {
       return repeat_word(target + offsets[0], pattern.low, count * sizeof(Word) / sizeof(u64));
     }
+#endif
     store_run<Word, kFillRun<Word>>(target + offsets[0], walk.stride[0], count, [=](int) { return value; });
   });
   for_each_end(ends, [&](u64 offset) { target[offset] = (offset & 8 ? pattern.high : pattern.low) >> offset % 8 * 8; });

@@ -22,7 +22,7 @@ from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.platforms.calls import OUT_OF_MEMORY
 from pyhip.runtime.shapes import round_up
 from pyhip.runtime.stream import wait_for_stream
-from pyhip.runtime.unchecked import Address, Launch, LaunchList
+from pyhip.runtime.unchecked import Address, Launch, Launcher
 from pyhip.units import format_bytes
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ class Plan:
         """Packs the launches. After this the plan can run, and takes no more steps."""
         for are_launches, steps in itertools.groupby(self._steps, lambda step: isinstance(step, Launch)):
             group: list[Any] = list(steps)
-            self._actions += [LaunchList(group).queue] if are_launches else group
+            self._actions += [Launcher.of_list(group).queue] if are_launches else group
         self._steps.clear()
 
     def run(self, given: Mapping[Any, int]) -> None:

@@ -19,7 +19,7 @@ from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streamin
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd4I")
-_ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64
+_ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64  # The second is `kKeptRun` of the kernel.
 _FILLING_BLOCKS, _RUNS_WORTH_A_LAUNCH = 512, 8
 
 

@@ -58,6 +58,10 @@ class Api:
         self.driver.refuse_if_forked()
         return self._selecting(action)
 
+    def retry_if_unselected(self, status: int, launch: Callable[[], int]) -> int:
+        """The final status of a launch that was first tried without selecting the device."""
+        return int(self.run(launch)) if status in self.driver.wrong_context_statuses else status
+
     @functools.cached_property
     def _selecting(self) -> Callable[..., object]:
         return self.driver.on_device(self.ordinal, lambda action: action())

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, ExportError
+from pyhip.runtime.api import Handle
 from pyhip.runtime.copying import contiguous_copy, fill_on_device, move_on_device
 from pyhip.runtime.device import DeviceLike, device as find_device
 from pyhip.runtime.elements import (
@@ -22,7 +23,7 @@ from pyhip.runtime.elements import (
     to_dtype,
 )
 from pyhip.runtime.interop import lending
-from pyhip.runtime.interop.borrowing import Borrowed, as_span, borrow
+from pyhip.runtime.interop.borrowing import as_span, borrow
 from pyhip.runtime.shapes import ShapeLike, broadcast_strides, to_shape
 from pyhip.runtime.span import Span, host_array
 from pyhip.runtime.stream import StreamLike, resolve_device, wait_for_stream
@@ -228,7 +229,9 @@ def from_dlpack(array: Any) -> DeviceArray:
         refuse_foreign_byte_order(array.dtype)
     elif not hasattr(array, "__dlpack__") and not hasattr(array, "__cuda_array_interface__"):
         raise ArgumentTypeError(f"a {type(array).__name__} has no memory to share. Copy it with to_device().")
-    span, current = as_span(array), find_device()
+    span, current = as_span(array)[...], find_device()
     # Every device of the CPU platform reaches host memory.
     where = current if span.device.driver is current.driver and current.driver.shares_host_memory else span.device
-    return DeviceArray(where, Borrowed(span), span.ptr, span.shape, span.strides, span.dtype, span.readonly)
+    # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
+    owner = Handle(span.device.driver, 0, lambda _: span.device.api.synchronize())
+    return DeviceArray(where, owner, span.ptr, span.shape, span.strides, span.dtype, span.readonly)

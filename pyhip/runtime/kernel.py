@@ -222,8 +222,9 @@ class BoundLaunch:
             if stream.closed:
                 self._refuse()
             note_use(stream)
-        if status := self._call():
-            self._retry_or_fail(status)
+        status = self._call()
+        if status and (status := self.kernel.device.api.retry_if_unselected(status, self._packed.call)):
+            self.kernel._fail(status)
 
     def with_arguments(self, *arguments: object) -> "BoundLaunch":
         """The same launch of other arguments."""
@@ -233,12 +234,6 @@ class BoundLaunch:
     def _refuse(self) -> NoReturn:
         self.with_arguments(*self.arguments)  # It says what is closed.
         raise AssertionError("a launch that cannot run was bound again")
-
-    def _retry_or_fail(self, status: int) -> None:
-        if status in self._driver.wrong_context_statuses:
-            status = self.kernel.device.api.run(self._packed.call)
-        if status:
-            self.kernel._fail(status)
 
 
 def _surrounded(surrounding: Surrounding, call: Callable[[], int]) -> int:

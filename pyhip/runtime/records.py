@@ -36,7 +36,7 @@ class RecordBuffer:
 
 
 class _IdleBuffers(collections.deque[RecordBuffer]):
-    """A buffer comes back only once its kernel has ended."""
+    """A buffer comes back only once its kernel has written all its records."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

@@ -108,11 +108,6 @@ class Span:
         return self._ptr
 
     @property
-    def owner(self) -> object:
-        """What keeps the memory alive."""
-        return self._owner
-
-    @property
     def pointer(self) -> "Pointer":
         """`ptr` as a kernel argument. A launch takes it for any pointer unchecked, so it suits strided views."""
         return Pointer(self[...])

@@ -75,7 +75,7 @@ class StreamingKernel:
     @functools.cached_property
     def queue(self) -> Callable[[Sequence[object], StreamLike], None]:
         """`queue((blocks, *arguments), stream)` launches it."""
-        return Launcher(self.kernel).queue
+        return Launcher.of_kernel(self.kernel).queue
 
     def collect(self, blocks: int, record_bytes: int, arguments: tuple[object, ...], stream: StreamLike) -> bytes:
         """Runs a kernel whose first parameter takes one record from each block, and returns those records."""

@@ -163,6 +163,9 @@ namespace ns { static __constant__ int inner[2] = {1, 2}; }
 template <class T> __device__ T each;
 __device__ int* const pointers[2] = {&pointed_at, nullptr};
 __device__ const int table[2] = {1, 2};
+struct Counter { mutable int n; };
+__device__ const Counter counters[2] = {};
+__device__ const volatile int port[2] = {1, 2};
 __device__ int next() { static int calls; return calls++; }
 
 __global__ void other() { ++untouched; }
@@ -170,6 +173,7 @@ template <class T> static __global__ void reads(T* out, int i) {
   __shared__ int shared[2];
   printf("%d", shared[i] = i);
   *out = plain + __reserved + weights[i] + own + unnamed + ns::inner[i] + each<T> + *pointers[i] + table[i] + next();
+  *out += counters[i].n + port[i];
 }
 """
 
@@ -183,4 +187,6 @@ def test_each_compiler_shows_the_variables_that_a_kernel_can_change_or_see_chang
     if not getattr(toolchain, "hip_root", True):
         pytest.skip("needs HIP's headers")
     found = changing_variables(toolchain, Source.of(EVERY_KIND_OF_VARIABLE), "&reads<int>")
-    assert " ".join(found) == "__reserved each<int> next()::calls ns::inner own plain pointed_at unnamed weights"
+    assert " ".join(found) == (
+        "__reserved counters each<int> next()::calls ns::inner own plain pointed_at port unnamed weights"
+    )

@@ -41,3 +41,18 @@ def test_a_long_list_of_launches_follows_its_buffers_and_outlives_a_stream(launc
         if stream:
             stream.close()
     assert [set(result.to_numpy()) for _, result in arrays] == [{151}, {302}, {453}, {604}]
+
+
+def test_a_signal_handler_may_launch_the_kernel_that_it_interrupted(run_python):
+    script = """
+        import signal, numpy, pyhip
+        outer, inner, seen = numpy.arange(50_000), numpy.arange(7), []
+        expected = pyhip.hash_buffer(outer), pyhip.hash_buffer(inner)
+        signal.signal(signal.SIGALRM, lambda *_: seen.append(pyhip.hash_buffer(inner)))
+        signal.setitimer(signal.ITIMER_REAL, 2e-3, 2e-3)
+        while len(seen) < 50:
+            assert pyhip.hash_buffer(outer) == expected[0]
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(set(seen) == {expected[1]})
+    """
+    assert run_python(script).stdout == "True\n"

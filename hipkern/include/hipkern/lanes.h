@@ -15,7 +15,7 @@ struct Words {
 };
 
 // A CPU vectorises a fold only with many totals, and g++ keeps at most 16 in registers. A GPU does best with one.
-constexpr int kTotalsOfAFold = kOnCpu ? 16 : 1;
+constexpr int kTotalsOfAFold = kOnCpu ? kCoreVector : 1;
 
 // Calls `visit(i)` for each `i` below `Count`. Left alone, g++ unrolls so short a loop before it can vectorise it.
 template <int Count, class Visit>

@@ -37,9 +37,6 @@ HIPKERN_DEVICE ElementType known_if(ElementType type) {
   return Plain ? ElementType{Storage::kF64} : unhoisted(type);
 }
 
-// The elements that a core's loops take at a time.
-constexpr int kCoreVector = 16;
-
 // Whether a run lies in memory as a core would hold it.
 template <class T>
 HIPKERN_DEVICE bool lies_as_held(ElementType type, i64 stride) {

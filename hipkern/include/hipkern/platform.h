@@ -68,6 +68,9 @@ constexpr bool kOnCpu = false;
 // compiler vectorises its loops.
 constexpr int kStreamThreads = kOnCpu ? 1 : 256;
 
+// The elements that a core's loops take at a time.
+constexpr int kCoreVector = 16;
+
 template <class To, class From>
 HIPKERN_DEVICE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -177,14 +180,12 @@ HIPKERN_DEVICE void prefetch([[maybe_unused]] const char* address, [[maybe_unuse
 #endif
 }
 
-// Stores `count` copies of a word. A core's string instruction does so without first reading the cache lines.
-HIPKERN_DEVICE void repeat_word(char* address, u64 word, u64 count) {
 #ifdef HIPKERN_CPU
+// Stores `count` copies of a word. A string instruction does so without first reading the cache lines.
+inline void repeat_word(char* address, u64 word, u64 count) {
   asm volatile("rep stosq" : "+D"(address), "+c"(count) : "a"(word) : "memory");
-#else
-  for (u64 n = 0; n < count; ++n) reinterpret_cast<u64*>(address)[n] = word;
-#endif
 }
+#endif
 
 // An address in global memory, in two instructions. Left to itself, nvcc takes `base` apart and spends six.
 template <int Size>

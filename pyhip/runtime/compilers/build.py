@@ -29,8 +29,13 @@ _VARIABLES_THAT_COMPILERS_READ = (
     *("CCC_OVERRIDE_OPTIONS", "HIPRTC_COMPILE_OPTIONS_APPEND"),
 )
 _NAME_OF_VARIABLE = re.compile(r"[\w:]+(<[^()]*>)?")
-_ELEMENT_OF_ARRAY = """
-template <class hipkern_T> struct hipkern_element { using Type = hipkern_T; };
+# Its `Type` is const if nothing can change a variable of that type. A struct may have a `mutable` member.
+_CONSTANCY = """
+template <class hipkern_T, bool = __is_class(hipkern_T) || __is_union(hipkern_T)>
+struct hipkern_constancy { using Type = char; };
+template <class hipkern_T> struct hipkern_constancy<const hipkern_T, false> { using Type = const char; };
+template <class hipkern_T> struct hipkern_constancy<const volatile hipkern_T, false> { using Type = char; };
+template <class hipkern_T> struct hipkern_element : hipkern_constancy<hipkern_T> {};
 template <class hipkern_T, unsigned long hipkern_N>
 struct hipkern_element<hipkern_T[hipkern_N]> : hipkern_element<hipkern_T> {};
 """
@@ -104,7 +109,7 @@ def compile_instance(toolchain: Toolchain, source: Source, pointer: str) -> byte
 
 
 def changing_variables(toolchain: Toolchain, source: Source, pointer: str) -> list[str]:
-    """The variables that a kernel may use, unless they are known to be `const`."""
+    """The variables that a kernel may use, unless they are known to be constant."""
 
     def survey(workspace: Workspace) -> bytes:
         workspace.write_unit(source.unit([pointer]))
@@ -116,11 +121,11 @@ def changing_variables(toolchain: Toolchain, source: Source, pointer: str) -> li
 
 
 def _constants_among(toolchain: Toolchain, source: Source, names: list[str]) -> set[str]:
-    """Reads them off the signature of a kernel whose parameters point to the variables' element types."""
+    """Reads them off the signature of a kernel that has a pointer parameter for each variable."""
     if not names:
         return set()
     parameters = ", ".join(f"hipkern_element<decltype(::{name})>::Type*" for name in names)
-    text = f"{source.text}\n\n{_ELEMENT_OF_ARRAY}__global__ void hipkern_variable_types({parameters}) {{}}"
+    text = f"{source.text}\n\n{_CONSTANCY}__global__ void hipkern_variable_types({parameters}) {{}}"
     try:
         code = Elf(compile_instance(toolchain, source._replace(text=text), "&hipkern_variable_types"))
     except CompileError:  # The source hides one, as a class does a private member.

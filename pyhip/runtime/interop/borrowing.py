@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyhip.errors import ArgumentValueError, Error
-from pyhip.runtime.api import clean_up
 from pyhip.runtime.device import Device, device, host_device
 from pyhip.runtime.elements import DType, parse_dtype, refuse_foreign_byte_order, to_dtype
 from pyhip.runtime.interop import dlpack
@@ -37,19 +36,6 @@ class Loan(NamedTuple):
     @property
     def on_host(self) -> bool:
         return self.span.device.driver.shares_host_memory
-
-
-class Borrowed:
-    """Keeps a span's memory. Its owner may reuse that at once, so pyhip's queued work ends before it gets it back."""
-
-    __slots__ = ("_device", "_owner")
-
-    def __init__(self, span: Span) -> None:
-        self._owner, self._device = span.owner, span.device
-
-    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting() and hasattr(self, "_device"):  # Ctrl-C may have come before `__init__` ran.
-            clean_up(self._device.driver, self._device.api.synchronize)
 
 
 def borrow(value: Any) -> Loan | None:
