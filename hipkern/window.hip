@@ -25,7 +25,7 @@ struct Window {
   u32 run;  // The channels of a run, at most kRun.
 };
 
-constexpr int kRun = kOnCpu ? 64 : 4;
+constexpr int kRun = kOnCpu ? 128 : 4;
 
 #ifdef HIPKERN_CPU
 using Flag = i64;  // As wide as a double, so that vectors of the two line up.
@@ -85,33 +85,33 @@ struct Results {
 
   template <class Visit>
   HIPKERN_DEVICE void each(Visit visit) const {
-    for_each<kRun>(kOnCpu ? count : kRun, visit);
+    for_each_apart<kRun>(count, visit);
   }
 
   // Calls `visit(point, values)` with the source at each point of a box.
   template <class T, class Visit>
   HIPKERN_DEVICE void for_sources(const Box& box, Visit visit) const {
     const Operand source = window.operands[kSource];
-    const auto with_reader = [&](auto read_at) {
-      box.for_points([&](const i64* point) {
-        T values[kRun];
-        read_at(dot(point, window.source_stride), values);
-        visit(point, values);
-      });
-    };
+    const i64 between = window.channel_stride[kSource];
     if constexpr (!kOnCpu && kIsReal<T>) {
       // A GPU's runs are too short to pay for the switch. Channels past the last repeat that one.
       const char* channels[kRun];
-      const i64 between = window.channel_stride[kSource];
       each([&](int i) { channels[i] = source.address + at[kSource] + smaller(i, count - 1) * between; });
       with_common_type(source.type, [&](ElementType type) {
-        with_reader([&](i64 offset, T(&values)[kRun]) {
+        box.for_points([&](const i64* point) {
+          const i64 offset = dot(point, window.source_stride);
+          T values[kRun];
           each([&](int i) { values[i] = decode_bits(type, load_bits(type.bytes(), channels[i] + offset)); });
+          visit(point, values);
         });
       });
       if (is_common(source.type)) return;
     }
-    with_reader([&](i64 offset, T(&values)[kRun]) { read(kSource, offset, values); });
+    box.for_points([&](const i64* point) {
+      const char* const address = source.address + at[kSource] + dot(point, window.source_stride);
+      Numbers<T, kRun> held;
+      visit(point, held.read(unhoisted(source.type), address, unhoisted(between), count, count));
+    });
   }
 };
 
@@ -189,7 +189,7 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
   T best[kRun];
   Integer winner[kRun];
   results.each([&](int i) { best[i] = least, winner[i] = first; });
-  results.for_sources<T>(inside, [&](const i64* point, const T(&values)[kRun]) {
+  results.for_sources<T>(inside, [&](const i64* point, const T* values) {
     const i64 position = row_major(point, window.image);
     results.each([&](int i) {
       const T held = best[i], tap = values[i];
@@ -213,7 +213,7 @@ HIPKERN_DEVICE void pool_maximum(const Results& results) {
 HIPKERN_DEVICE void pool_mean(const Results& results) {
   const Window& window = results.window;
   double sums[kRun] = {};
-  results.for_sources<double>(taps_inside(window, results.place()), [&](const i64*, const double(&values)[kRun]) {
+  results.for_sources<double>(taps_inside(window, results.place()), [&](const i64*, const double* values) {
     results.each([&](int i) { sums[i] += values[i]; });
   });
   const double divisor = divisor_at(window, results.place());
@@ -227,7 +227,7 @@ HIPKERN_DEVICE void pool_gradient(const Results& results) {
   const i64 position = row_major(results.place(), window.image);
   double sums[kRun] = {};
   const Box outputs = windows_over(window, results.place());
-  results.for_sources<double>(outputs, [&](const i64* output, const double(&gradients)[kRun]) {
+  results.for_sources<double>(outputs, [&](const i64* output, const double* gradients) {
     if constexpr (HasIndex) {
       Integer winner[kRun];
       results.read(kIndex, dot(output, window.index_stride), winner);

@@ -19,7 +19,7 @@ from pyhip.runtime.walk import Cut, Space
 
 _KERNEL_AXES = 3
 _WINDOW = struct.Struct("26qd2I")
-_RUN_OF_A_LONE_THREAD, _RUN_IN_A_BLOCK = 64, 4
+_RUN_OF_A_LONE_THREAD, _RUN_IN_A_BLOCK = 128, 4
 _BYTES_PER_RESULT = 16  # A result costs about as much as this much memory traffic.
 _SHORTEST_ROW, _FEW_RESULTS = 8, 1 << 12
 

@@ -128,6 +128,10 @@ HIPKERN_DEVICE u32 encode_small_float(double value, u32 mantissa_bits, u32 bias,
   return sign | (value != value ? kSign - 1 : magnitude < too_large ? magnitude : too_large);
 }
 
+HIPKERN_DEVICE u32 encode_16_bit_float(double value, ElementType type) {
+  return encode_small_float<16>(value, type.mantissa_bits, type.bias, Specials::kIeee);
+}
+
 // E8M0 holds only powers of two. Ties go up, and zero becomes the smallest.
 HIPKERN_OUTLINED u32 encode_fp8(double value, ElementType type) {
   const int exponent = int((bit_cast<u64>(hipkern::abs(value)) + (1ull << 51)) >> 52) - 1023 + type.bias;
@@ -168,10 +172,7 @@ HIPKERN_DEVICE void encode(ElementType type, int count, const double (&values)[L
       return each([](double value) { return double_to_half(value); });
     case Storage::kBF16: return each([](double value) { return double_to_bfloat16(value); });
 #else
-    case Storage::kBF16:
-      return each([=](double value) {
-        return encode_small_float<16>(value, type.mantissa_bits, type.bias, Specials::kIeee);
-      });
+    case Storage::kBF16: return each([=](double value) { return encode_16_bit_float(value, type); });
 #endif
     case Storage::kF8: return each([=](double value) { return encode_fp8(value, type); });
     default: return each([=](double value) { return encode_as_integer(value, type.storage); });
@@ -219,10 +220,18 @@ HIPKERN_DEVICE void load(ElementType type, const char* address, i64 stride, int 
 template <class T, int Length>
 HIPKERN_DEVICE void store(ElementType type, char* address, i64 stride, int count, const T (&values)[Length]) {
   once_per_file<Length>([=, &values] {
-    if constexpr (kOnCpu && Length > 1 && kIsReal<T>) {  // These take one pass and not two.
+    constexpr int kCodes = 2 * kCoreVector;
+    if constexpr (kOnCpu && Length % kCodes == 0 && kIsReal<T>) {  // The common types skip the wide codes.
       const auto value = [&](int i) { return values[i]; };
       if (type.storage == Storage::kF32) return store_run<float, Length>(address, stride, count, value);
       if (type.storage == Storage::kF64) return store_run<double, Length>(address, stride, count, value);
+      if (type.storage == Storage::kF16 || type.storage == Storage::kBF16) {
+        // It rounds whole vectors, since the last few one by one would take longer than a short row.
+        u16 codes[Length];
+        const int whole = (count + kCodes - 1) & -kCodes;
+        for (int i = 0; i < whole; ++i) codes[i] = encode_16_bit_float(values[i], type);
+        return store_run<u16, Length>(address, stride, count, [&](int i) { return codes[i]; });
+      }
     }
     u64 codes[Length];
     encode(type, count, values, codes);

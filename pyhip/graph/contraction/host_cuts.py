@@ -21,7 +21,8 @@ _MAX_ENTRIES, _MAX_PANEL, _MAX_TOTALS, _SLIVER = 1024, 3 << 14, 5 << 14, 24
 _MAX_PITCH_EXCESS = 15  # What `pitch_for` adds.
 _FEW_COLUMNS, _FEW_STREAMS = 16, 16
 _WANTED_TASKS, _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 64, 512, 1 << 18
-_MIN_CYCLES_PER_CORE = 100_000  # Less is not worth waking one for.
+_MIN_CYCLES_PER_SPLIT = 100_000  # Less is not worth adding up.
+_MIN_CYCLES_PER_CORE = 30_000  # Less is not worth waking one for.
 _BLOCKS_PER_CORE = 4
 _LAUNCH_CYCLES, _MAX_LAUNCHES = 1 << 30, 1 << 12  # Ctrl-C takes effect between launches.
 _LINE_COST = 8  # Packing an element takes as long as this many products.
@@ -60,7 +61,7 @@ def wanted_splits(chosen: Arrangement) -> int:
     batch, *sides = map(count, (chosen.batch, chosen.lanes, chosen.columns))
     tiles = batch * math.prod(max(side / TYPICAL_SIDE, 1) for side in sides)
     most = min(
-        min(_WANTED_TASKS, chosen.cycles / _MIN_CYCLES_PER_CORE) / tiles,
+        min(_WANTED_TASKS, chosen.cycles / _MIN_CYCLES_PER_SPLIT) / tiles,
         count(chosen.depth) / _MIN_SPLIT_DEPTH,
         _MAX_PARTIAL_SUMS / (batch * math.prod(sides)),
     )
