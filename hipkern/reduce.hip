@@ -71,6 +71,42 @@ HIPKERN_DEVICE void fold_in(Fold fold, T (&totals)[Count], const T* given, int c
   }
 }
 
+// The formula's results for one run.
+template <bool Plain, class T, int Inputs>
+HIPKERN_DEVICE const T* terms_at(const Expression<Inputs>& expression, const i64* strides, const i64* offsets,
+                                 int count, int readable, Sweep sweep, InputRuns<T, Inputs>& inputs) {
+  inputs.template read<Plain>(expression, strides, offsets, count, readable, sweep);
+  if (Plain || (kOnCpu && expression.formula == identity_formula)) return inputs.runs[0];
+  evaluate<true>(expression, readable, inputs, inputs.room_for_results());
+  return inputs.room_for_results();
+}
+
+// For a core: folds `rows` short rows, each to one of `totals`, if they join up into one run in every input.
+template <bool Plain, class T, int Inputs>
+HIPKERN_DEVICE bool fold_joined_rows(const Expression<Inputs>& expression, Fold fold, const i64* between_rows,
+                                     const ReducedWalk<false, T, Inputs>& row, const i64* start, int rows, T* totals) {
+  const int length = row.full, count = rows * length;
+  if (row.runs != 1 || length < kCoreVector || count > kFormulaRun<T>) return false;
+  i64 offsets[Inputs];
+  for (int k = 0; k < Inputs; ++k) {
+    if (between_rows[k] != length * row.stride[k]) return false;
+    offsets[k] = start[k] + row.start[k];
+  }
+  InputRuns<T, Inputs> inputs;
+  const T* terms = terms_at<Plain>(expression, row.stride, offsets, count, count, {between_rows, true, true}, inputs);
+  const T nothing = neutral<T>(fold);
+  with_fold<T>(fold, [&](auto combine) {
+    for (int n = 0; n < rows; ++n, terms += length) {
+      T own[kTotalsOfAFold];
+      in_vectors<kTotalsOfAFold>([&](i64 i) { own[i] = nothing; });
+      fold_vectors(own, length, nothing, combine, [&](i64 i) { return terms[i]; });
+      fold_halves<kTotalsOfAFold / 2>(own, combine);
+      totals[n] = own[0];
+    }
+  });
+  return true;
+}
+
 // Folds one lane's runs from `first` to `end` into `totals`. `start` is where the `results` results lie.
 template <bool Across, bool Plain, class T, int Inputs, int Count>
 HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduction& job,
@@ -86,13 +122,11 @@ HIPKERN_DEVICE void accumulate(const Expression<Inputs>& expression, const Reduc
   HIPKERN_UNROLL
   for (int k = 0; k < Inputs; ++k) steps[k] = reduced.innermost().step[k] * job.lanes;
   InputRuns<T, Inputs> inputs;
-  const auto add_run = [&](const i64* offsets, int terms, bool is_first, bool is_last) {
-    const int count = Across ? results : terms, readable = Across || count > kCoreVector ? count : kCoreVector;
+  const auto add_run = [&](const i64* offsets, int length, bool is_first, bool is_last) {
+    const int count = Across ? results : length, readable = Across || count > kCoreVector ? count : kCoreVector;
     const i64* const strides = Across ? kept.stride : reduced.stride;
-    inputs.template read<Plain>(expression, strides, offsets, count, readable, {steps, is_first, is_last});
-    const bool is_identity = Plain || (kOnCpu && expression.formula == identity_formula);
-    if (!is_identity) evaluate<true>(expression, readable, inputs, inputs.room_for_results());
-    fold_in<kFormulaRun<T>>(job.fold, totals, is_identity ? inputs.runs[0] : inputs.room_for_results(), count);
+    const T* terms = terms_at<Plain>(expression, strides, offsets, count, readable, {steps, is_first, is_last}, inputs);
+    fold_in<kFormulaRun<T>>(job.fold, totals, terms, count);
   };
   sweep_runs(reduced, start, first, end, kOnCpu ? 1 : job.lanes, add_run);
   if constexpr (!Across && Count > 1) {
@@ -123,7 +157,7 @@ HIPKERN_DEVICE void reduce_elements(Operand output, const Expression<Inputs>& ex
     const u64 end = results ? smaller(share * (split + 1), reduced.runs) : 0;
     if constexpr (Across || !kOnCpu) {
       accumulate<Across, Plain>(expression, job, kept, reduced, start, results, first, end, totals.at);
-    } else {
+    } else if (!fold_joined_rows<Plain>(expression, job.fold, kept.stride, reduced, start, results, totals.at)) {
       for (int n = 0; n < results; ++n) {
         T own[kTotalsOfAFold];
         accumulate<Across, Plain>(expression, job, kept, reduced, start, 1, first, end, own);

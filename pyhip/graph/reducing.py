@@ -19,7 +19,7 @@ from pyhip.runtime.streaming import BYTES_PER_ELEMENT, StreamingKernel, streamin
 from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd4I")
-_ELEMENTS_OF_A_KEPT_RUN, _LONGEST_KEPT_RUN = 1 << 12, 64  # The second is `kKeptRun` of the kernel.
+_LONGEST_KEPT_RUN = 64  # `kKeptRun` of the kernel.
 _FILLING_BLOCKS, _RUNS_WORTH_A_LAUNCH = 512, 8
 
 
@@ -113,7 +113,7 @@ def _is_inner(axis: Axis, other: Axis) -> bool:
 
 def _rows_at_once(reduced: Space, kernel: StreamingKernel) -> int:
     """A core that goes along takes several short rows at a time."""
-    return max(1, min(_ELEMENTS_OF_A_KEPT_RUN // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
+    return max(1, min(kernel.run_length // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
 
 
 def _divide(

@@ -5,7 +5,7 @@ import pytest
 
 import pyhip
 from pyhip.graph import GraphBuilder, create_executor
-from tests.graph.harness import both_executors
+from tests.graph.harness import both_executors, run
 
 pytestmark = [both_executors, pytest.mark.parametrize("dtype", ["float32", "float64"])]
 LENGTHS = [2, 3, 15, 16, 17, 31, 32, 49, 127, 128, 129, 161, 1023, 1024, 1025, 2063]
@@ -55,3 +55,14 @@ def test_each_row_is_normalised_by_its_own_statistics(kind, dtype):
         x, y = on_rows_among_nans(kind, dtype, length, normalise)
         expected = 2 * (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 2**-10) + 2
         np.testing.assert_allclose(y, expected, rtol=np.finfo(dtype).eps, atol=1e-13)
+
+
+@pytest.mark.parametrize(("mode", "fold"), [("add", np.sum), ("amax", lambda x, axis: np.abs(x).max(axis))])
+@pytest.mark.parametrize("step", [1, -1])
+def test_rows_that_join_up_are_folded_apart(kind, dtype, mode, fold, step):
+    for length in LENGTHS:
+        builder = GraphBuilder(dtype=dtype)
+        source = builder.input((ROWS, length), strides=(step * length, step))
+        result = builder.reduce(mode, source, [1])
+        x = np.random.default_rng(length).integers(-999, 999, source.dims)
+        np.testing.assert_array_equal(run(kind, builder.build(), {source.uid: x})[result.uid][:, 0], fold(x, 1))
