@@ -27,6 +27,7 @@ struct Module {
 enum FunctionAttribute { kMaxThreadsPerBlock = 0, kSharedSizeBytes = 1, kMaxDynamicSharedBytes = 8, kAttributes = 10 };
 
 constexpr unsigned kMaxGridX = INT32_MAX, kMaxGridYZ = INT32_MAX / 1024;
+constexpr size_t kLibraryBytes = 16 << 20;  // More than the libraries that a module may bring with it.
 
 Handles<Module>& modules = *new Handles<Module>();
 
@@ -46,6 +47,12 @@ bool write_all(int descriptor, const char* data, size_t nbytes) {
     if ((written = write(descriptor, data, nbytes)) <= 0) return false;
   }
   return true;
+}
+
+// dlopen does not say why it could not map a file.
+bool can_map(size_t nbytes) {
+  void* const mapped = mmap(nullptr, nbytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return mapped != MAP_FAILED && !munmap(mapped, nbytes);
 }
 
 bool starts_with(const char* text, const char* prefix) { return !strncmp(text, prefix, strlen(prefix)); }
@@ -80,7 +87,10 @@ HIP_ENTRY Status hipModuleLoadData(Module** module, const char* image) {
   void* library = written ? dlopen(unique_path_to(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
   close(descriptor);
   if (!written) return fail(hipErrorOutOfMemory);
-  if (!library) return fail(hipErrorInvalidImage, dlerror());
+  if (!library) {
+    const std::string cause = dlerror();
+    return fail(can_map(nbytes + kLibraryBytes) ? hipErrorInvalidImage : hipErrorOutOfMemory, cause);
+  }
   *module = modules.add({library, ModuleSymbols(image, library)});
   return hipSuccess;
 }

@@ -22,6 +22,10 @@ _AFTER_KERNEL_FAULT = (
 _POLLING_SPIN_S, _POLLING_SHARE, _MAX_POLLING_PAUSE_S = 0.02, 0.005, 1e-3
 
 
+def _is_lost(driver: Driver, status: int) -> bool:
+    return status in _KERNEL_FAULT_STATUSES and driver.asynchronous
+
+
 class Api:
     """`api.<name>(...)` makes that call of the table on this device, from any thread, and raises if it fails."""
 
@@ -50,8 +54,7 @@ class Api:
         cause = f"{symbol} failed: {self.driver.take_error(status)}"
         if status == OUT_OF_MEMORY:
             raise OutOfMemoryError(f"{cause}. Close unused arrays and modules, and call the device's trim().", status)
-        is_lost = status in _KERNEL_FAULT_STATUSES and self.driver.asynchronous
-        raise DriverError(f"{cause}. {_AFTER_KERNEL_FAULT}" if is_lost else cause, status)
+        raise DriverError(f"{cause}. {_AFTER_KERNEL_FAULT}" if _is_lost(self.driver, status) else cause, status)
 
     def run(self, action: Callable[[], object]) -> Any:
         """Runs an action that makes calls of the driver's own, with this device selected."""
@@ -113,8 +116,10 @@ def clean_up(driver: Driver, release: Callable[..., object], *arguments: object)
         return
     try:
         release(*arguments)
-    except DriverError as error:  # After a kernel has faulted, every call fails.
-        warnings.warn(str(error), ResourceWarning, stacklevel=2)
+    except DriverError as error:
+        # After a kernel has faulted every call fails, and the next one with a caller says so.
+        if not _is_lost(driver, error.status):
+            warnings.warn(str(error), ResourceWarning, stacklevel=2)
 
 
 def release_when_idle(api: Api, release: Callable[[int], object], handle: int) -> None:

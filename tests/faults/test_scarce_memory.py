@@ -88,3 +88,19 @@ def test_a_command_that_runs_out_of_memory_says_so_in_one_line(monkeypatch, caps
     monkeypatch.setattr("pyhip.cli.hash.list_tensors", lambda *arguments: bytes(2**60))
     assert cli.main(["hash", "any"]) == 2
     assert capsys.readouterr().err == "pyhip hash: the host is out of memory. Free some, or raise its limit.\n"
+
+
+def test_a_module_that_finds_no_room_is_out_of_memory_and_not_damaged(run_capped):
+    starved, with_room = run_capped("""
+        from pyhip.runtime.builtins import built_code
+        code, ballast = built_code("cpu", "map"), []
+        pyhip.load(built_code("cpu", "timer"))
+        while outcome(lambda: ballast.append(np.empty(2**18, "u1"))) == "it was not refused":
+            pass
+        del ballast[-1:]
+        starved = outcome(lambda: pyhip.load(code))
+        del ballast
+        print(json.dumps([starved, outcome(lambda: pyhip.load(code))]))
+    """)
+    assert re.match("True True hipModuleLoadData failed", starved)
+    assert with_room == "it was not refused"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pyhip
+from pyhip.runtime.api import Handle
 
 
 @pytest.fixture
@@ -204,3 +205,13 @@ def test_a_pool_whose_count_was_interrupted_recovers(device):
     device.pool._pooled_bytes += 2**60
     device.trim()
     assert device.free_bytes <= device.hardware.memory_bytes
+
+
+def test_what_is_released_after_a_kernel_s_fault_gives_no_warning(monkeypatch, device):
+    def release(status):
+        raise pyhip.DriverError("it failed", status)
+
+    monkeypatch.setattr(device.driver, "asynchronous", True)
+    with pytest.warns(ResourceWarning) as caught:
+        Handle(device.driver, 700, release).close(), Handle(device.driver, 1, release).close()
+    assert len(caught) == 1
