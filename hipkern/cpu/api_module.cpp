@@ -89,7 +89,7 @@ HIP_ENTRY Status hipModuleLoadData(Module** module, const char* image) {
   if (!written) return fail(hipErrorOutOfMemory);
   if (!library) {
     const std::string cause = dlerror();
-    return fail(can_map(nbytes + kLibraryBytes) ? hipErrorInvalidImage : hipErrorOutOfMemory, cause);
+    return can_map(nbytes + kLibraryBytes) ? fail(hipErrorInvalidImage, cause) : fail(hipErrorOutOfMemory);
   }
   *module = modules.add({library, ModuleSymbols(image, library)});
   return hipSuccess;

@@ -102,5 +102,5 @@ def test_a_module_that_finds_no_room_is_out_of_memory_and_not_damaged(run_capped
         del ballast
         print(json.dumps([starved, outcome(lambda: pyhip.load(code))]))
     """)
-    assert re.match("True True hipModuleLoadData failed", starved)
+    assert re.match("True True hipModuleLoadData failed: out of memory", starved)
     assert with_room == "it was not refused"
