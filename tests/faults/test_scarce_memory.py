@@ -64,7 +64,8 @@ def test_each_feature_that_runs_out_of_memory_says_so_leaks_nothing_and_works_on
             "determinism": lambda: pyhip.check_determinism(lambda x: 0, pyhip.empty(size // 3, "f4"), runs=2),
             "reference": lambda: pyhip.reference.rmsnorm(wide[: size // 2].reshape(-1, 4), wide[:4]),
         }
-        pyhip.check_determinism, pyhip.bench, pyhip.reference  # An import needs addresses too.
+        # An import needs addresses too, and so does unpacking a kernel.
+        pyhip.check_determinism, pyhip.bench, pyhip.reference.rmsnorm(wide[: 2**16].reshape(-1, 4), wide[:4])
         device, outcomes = pyhip.device(), {}
         for name, attempt in attempts.items():
             device.trim()
