@@ -9,7 +9,7 @@ import pytest
 
 import pyhip
 from pyhip.graph import GraphBuilder, create_executor
-from pyhip.runtime.interop import dlpack
+from pyhip.runtime.interop import borrowing, dlpack
 
 QUICK = {"timeout_s": 0}
 TORCH_TYPES = ["bool", "int8", "int64", "float16", "bfloat16", "float32", "complex64", "float8_e4m3fn", "float8_e5m2"]
@@ -232,6 +232,13 @@ def test_a_tensor_whose_memory_is_not_its_value_is_refused(torch, torch_device):
         pyhip.hash_buffer(freed)
     with pytest.raises(ValueError, match="dense tensors"):
         pyhip.hash_buffer(torch.eye(3).to_sparse())
+
+
+def test_a_tensor_on_a_gpu_does_not_start_the_cpu_platform(torch, device, monkeypatch):
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda ordinal: 0, raising=False)
+    monkeypatch.setattr(borrowing, "_gpu", lambda ordinal: device)
+    monkeypatch.setattr(borrowing, "host_device", lambda: pytest.fail("it started the CPU platform"))
+    assert borrowing._torch_form.__wrapped__(torch.float32, (3,), (1,), torch.device("cuda:0"))[0] is device
 
 
 def test_a_launch_refuses_a_host_tensor(torch, kernels):

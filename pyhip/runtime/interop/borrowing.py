@@ -96,10 +96,11 @@ def _torch_form(torch_dtype: object, sizes: Shape, steps: Shape, place: Any) -> 
     name, shape = str(torch_dtype).removeprefix("torch."), tuple(sizes)
     if place.type not in ("cuda", "cpu") or name.startswith("q"):
         raise ArgumentValueError(f"pyhip takes dense tensors on a GPU or the CPU, not {name} on {place}")
-    where, current_stream = host_device(), None
     if place.type == "cuda":
         where = _gpu(place.index)
         current_stream = functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, place.index)
+    else:
+        where, current_stream = host_device(), None
     dtype = to_dtype(name)
     strides = tuple(step * dtype.itemsize for step in steps)
     tag, reach = launch_tag(where, dtype, False, shape, strides), byte_range(shape, strides, dtype.itemsize)[1]
