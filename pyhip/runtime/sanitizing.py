@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from pyhip.errors import DriverError
-from pyhip.runtime.addresses import may_hold_addresses
+from pyhip.runtime.arguments import number_type
 from pyhip.runtime.code.code_object import KernelCode
+from pyhip.runtime.code.signature import Parameter
 from pyhip.runtime.image import Image
 from pyhip.runtime.interop.borrowing import borrow
 from pyhip.runtime.kernel import BoundLaunch, Kernel, Launch
@@ -21,8 +22,16 @@ from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
 
 _WHOLE_ALLOCATION = 2**64 - 1
+_ADDRESS_BYTES = 8
 _CODE_OFFSETS = re.compile(r"<code((?: \d+)*)>")
 _NOT_THE_USERS = re.compile(r"\?\?|/usr/include/|/_native/hipkern/|<kernel lookup>")
+
+
+def _may_hold_addresses(parameter: Parameter) -> bool:
+    """Whether a struct may, or the memory that a pointer leads to."""
+    if (element := number_type(parameter)) is None:
+        return not parameter.size or parameter.alignment >= _ADDRESS_BYTES
+    return parameter.is_pointer and element in ("int64", "uint64")
 
 
 def _extent(argument: object) -> tuple[int, int]:
@@ -52,7 +61,7 @@ def _source_line(image: bytes, offsets: list[str]) -> str:
 class SanitizedKernel(Kernel):
     def __init__(self, image: Image, code: KernelCode) -> None:
         super().__init__(image, code)
-        self._follows_pointers = bool(image.code.variables) or any(map(may_hold_addresses, self.parameters))
+        self._follows_pointers = bool(image.code.variables) or any(map(_may_hold_addresses, self.parameters))
 
     @functools.cached_property
     def launch(self) -> Launch:
