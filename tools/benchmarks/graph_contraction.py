@@ -154,16 +154,28 @@ def report(table: Table, title: str, results: list[Result], target: float | None
     print(f"    worst ratio {worst:.2f}×, median first call {first_ms:.1f} ms, most scratch {scratch:.0f} MiB")
 
 
+class Targets(NamedTuple):
+    over_torch: float
+    over_naive: float
+    in_float16: float | None
+
+
+def resnet_rows(
+    table: Table, torch: Any, kind: type[Trial], batch: int, direction: str, naive: pyhip.Kernel, targets: Targets
+) -> None:
+    results = [convolution(kind(torch), layer, batch, direction, naive) for layer in RESNET_50]
+    report(table, f"ResNet-50 {direction}, batch {batch}", results, targets.over_torch)
+    if direction == "forward":
+        report(table, "  beside one thread per output", results, targets.over_naive, "naive")
+    results = [convolution(kind(torch, "float16", True), layer, batch, direction) for layer in RESNET_50]
+    report(table, "  in float16, channels last", results, targets.in_float16)
+
+
 def convolutions(table: Table, torch: Any) -> None:
     torch.backends.cudnn.benchmark = True
     batch, naive = 32, pyhip.compile(ONE_THREAD_PER_OUTPUT)["convolve"]
     for direction in DIRECTIONS:
-        results = [convolution(Trial(torch), layer, batch, direction, naive) for layer in RESNET_50]
-        report(table, f"ResNet-50 {direction}, batch {batch}", results, 2.4)
-        if direction == "forward":
-            report(table, "  beside one thread per output", results, 30, "naive")
-        results = [convolution(Trial(torch, "float16", True), layer, batch, direction) for layer in RESNET_50]
-        report(table, "  in float16, channels last", results, None)
+        resnet_rows(table, torch, Trial, batch, direction, naive, Targets(2.4, 30, None))
     for title, layer in OTHER_LAYERS.items():
         for direction in DIRECTIONS:
             result = convolution(Trial(torch), layer, batch if layer.axes == 2 else batch // 8, direction)

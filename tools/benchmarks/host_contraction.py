@@ -19,10 +19,12 @@ from tools.benchmarks.graph_contraction import (
     Job,
     Layer,
     Result,
+    Targets,
     Trial,
     attention,
     convolution,
     report,
+    resnet_rows,
 )
 from tools.benchmarks.harness import Table, peer
 
@@ -83,12 +85,7 @@ class HostTrial(Trial):
 def resnet(table: Table, torch: Any, batch: int) -> None:
     naive = pyhip.compile(ONE_THREAD_PER_OUTPUT, device=host_device())["convolve"]
     for direction in DIRECTIONS:
-        results = [convolution(HostTrial(torch), layer, batch, direction, naive) for layer in RESNET_50]
-        report(table, f"ResNet-50 {direction}, batch {batch}", results, 1.5)
-        if direction == "forward":
-            report(table, "  beside a threaded scalar loop", results, 10, "naive")
-        results = [convolution(HostTrial(torch, "float16", True), layer, batch, direction) for layer in RESNET_50]
-        report(table, "  in float16, channels last", results, 1)
+        resnet_rows(table, torch, HostTrial, batch, direction, naive, Targets(1.5, 10, 1))
         with mock.patch.object(host, "MAX_VECTOR_BITS", 256):
             results = [convolution(HostTrial(torch), layer, batch, direction) for layer in RESNET_50]
         report(table, "  with only AVX2 on our side", results, None)
