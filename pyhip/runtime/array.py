@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from numbers import Number
 from typing import Any, NoReturn
@@ -10,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError, ExportError
-from pyhip.runtime.api import Handle
 from pyhip.runtime.copying import contiguous_copy, fill_on_device, move_on_device
 from pyhip.runtime.device import DeviceLike, device as find_device
 from pyhip.runtime.elements import (
@@ -22,6 +22,7 @@ from pyhip.runtime.elements import (
     refuse_foreign_byte_order,
     to_dtype,
 )
+from pyhip.runtime.handles import clean_up
 from pyhip.runtime.interop import lending
 from pyhip.runtime.interop.borrowing import as_span, borrow
 from pyhip.runtime.shapes import ShapeLike, broadcast_strides, to_shape
@@ -220,6 +221,10 @@ def to_device(source: Any, *, device: DeviceLike = None, stream: StreamLike = No
     return result
 
 
+class _Loan:
+    """Lives as long as the views of another library's array."""
+
+
 def from_dlpack(array: Any) -> DeviceArray:
     """Another library's array as a DeviceArray, without a copy. It may use DLPack or `__cuda_array_interface__`.
 
@@ -232,6 +237,7 @@ def from_dlpack(array: Any) -> DeviceArray:
     span, current = as_span(array)[...], find_device()
     # Every device of the CPU platform reaches host memory.
     where = current if span.device.driver is current.driver and current.driver.shares_host_memory else span.device
+    owner = _Loan()
     # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
-    owner = Handle(span.device.driver, 0, lambda _: span.device.api.synchronize())
+    weakref.finalize(owner, clean_up, span.device.driver, lambda: span.device.api.synchronize()).atexit = False
     return DeviceArray(where, owner, span.ptr, span.shape, span.strides, span.dtype, span.readonly)

@@ -1,13 +1,13 @@
 """A code object that is loaded on a device."""
 
 import ctypes
-import functools
 
 from pyhip.errors import DriverError, FormatError, WrongTargetError
-from pyhip.runtime.api import Handle, create, release_when_idle
+from pyhip.runtime.api import query_handle
 from pyhip.runtime.code.code_object import KernelCode, read_code_object
 from pyhip.runtime.code.signature import sized_parameter
 from pyhip.runtime.device import Device
+from pyhip.runtime.handles import Handle, Resource, when_idle
 from pyhip.runtime.platforms.calls import NO_BINARY_FOR_DEVICE, NOT_FOUND
 
 # Invalid value, invalid image, invalid PTX, PTX from a newer toolkit, and invalid source.
@@ -21,7 +21,7 @@ class Image(Handle):
         self.code = read_code_object(data, device.platform, device.hardware.architecture)
         api = device.api
         try:
-            module = create(api.module_load, self.code.image, undo=api.module_unload)
+            module = Resource(api.driver, when_idle(api, api.module_unload), api.module_load, self.code.image)
         except DriverError as error:
             remedy = "Build it for that device, or use pyhip.compile on its source."
             if error.status == NO_BINARY_FOR_DEVICE:
@@ -29,7 +29,7 @@ class Image(Handle):
             if error.status in _BAD_IMAGE_STATUSES:
                 raise FormatError(f"the code object does not load on {device}: {error}. {remedy}") from None
             raise
-        super().__init__(device.driver, module, functools.partial(release_when_idle, api, api.module_unload))
+        super().__init__(module)
 
     def undescribed_kernels(self) -> dict[str, KernelCode]:
         listed = self.device.api.run(lambda: self.device.driver.list_functions(self.handle))
@@ -40,7 +40,7 @@ class Image(Handle):
         }
 
     def function(self, entry: str) -> int:
-        return create(self.device.api.module_function, self.handle, entry.encode())
+        return query_handle(self.device.api.module_function, self.handle, entry.encode())
 
     def variable(self, lowered_name: str) -> tuple[int, int] | None:
         """The address and size of a variable, unless the runtime does not export it."""

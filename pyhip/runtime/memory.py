@@ -1,15 +1,16 @@
 """Device memory, and the pool that spares most allocations a call of the driver."""
 
 import ctypes
-import functools
 import gc
 import sys
 import threading
+import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from pyhip.errors import OutOfMemoryError
-from pyhip.runtime.api import Api, RawEvent, create, release_when_idle
+from pyhip.runtime.api import Api
+from pyhip.runtime.handles import RawEvent, Resource, clean_up, when_idle
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME, OUT_OF_MEMORY
 from pyhip.units import format_bytes
 
@@ -35,42 +36,46 @@ class MemoryPool:
         self._sizes_given_up = deque[int](maxlen=_REMEMBERED_SIZES)
         # Reentrant, because the garbage collector may free a block in the middle of any method.
         self._lock = threading.RLock()
-        self._by_size: OrderedDict[int, list[int]] = OrderedDict()  # Least recently freed first.
+        self._by_size: OrderedDict[int, list[Resource]] = OrderedDict()  # Least recently freed first.
         self._pooled_bytes = self._pooled_blocks = 0
         self._ordering_event: RawEvent | None = None
         self._may_be_in_use = False
-        self.allocated_bytes = 0
+        self.in_use: dict[weakref.ref[Allocation], tuple[Resource | None, int]] = {}
+        """Held here, a block is not freed by the garbage collector that lets its allocation put it in the pool."""
+
+    @property
+    def allocated_bytes(self) -> int:
+        return sum(nbytes for _, nbytes in self.in_use.copy().values())
 
     def allocate(self, nbytes: int) -> "Allocation":
         if self._driver.forked:
             self._driver.refuse_if_forked()
         with self._lock:
-            if ptr := self._take(nbytes):
-                if self._may_be_in_use:
-                    self._order_reuse(ptr, nbytes)
-                self.allocated_bytes += nbytes
-                return Allocation(self, ptr, nbytes)
-        self._fit_capacity(nbytes)
-        ptr = self._allocate_anew(nbytes) if nbytes else 0
-        with self._lock:
-            self.allocated_bytes += nbytes
-        return Allocation(self, ptr, nbytes)
+            block = self._take(nbytes)
+            if block and self._may_be_in_use:
+                self._order_reuse()
+        if not block and nbytes:
+            self._fit_capacity(nbytes)
+            block = self._allocate_anew(nbytes)
+        return Allocation(self, block, nbytes)
 
-    def release(self, ptr: int, nbytes: int, lent: bool) -> None:
-        if not ptr or self._driver.forked:
+    def release(self, block: Resource, nbytes: int, lent: bool) -> None:
+        """A block that Ctrl-C keeps from getting into the pool goes back to the driver, as any dropped one does."""
+        if self._driver.forked:
             return
         if lent:
-            release_when_idle(self._api, functools.partial(self.release, nbytes=nbytes, lent=False), ptr)
-            return
+            clean_up(self._driver, self._api.synchronize)
         with self._lock:
-            self.allocated_bytes -= nbytes
             if nbytes <= self._capacity:
-                self._put(ptr, nbytes)
                 self._may_be_in_use = self._ordering_event is not None
+                self._by_size.setdefault(nbytes, []).append(block)
+                self._by_size.move_to_end(nbytes)
+                self._pooled_bytes += nbytes
+                self._pooled_blocks += 1
                 if self._pooled_bytes > self._capacity or self._pooled_blocks + len(self._by_size) > _MAX_ENTRIES:
                     self._trim(self._capacity)
                 return
-        self._free(ptr, nbytes)
+        self._free(block, nbytes)
 
     def trim(self) -> None:
         """Returns every pooled block to the driver."""
@@ -111,25 +116,18 @@ class MemoryPool:
                 self._capacity = wanted if is_roomy else least
                 self._trim(self._capacity)
 
-    def _order_reuse(self, ptr: int, nbytes: int) -> None:
-        self._may_be_in_use = False
+    def _order_reuse(self) -> None:
         try:
+            self._may_be_in_use = False
             self.join_streams()
         except BaseException:
-            self._put(ptr, nbytes)
             self._may_be_in_use = True
             raise
 
-    def _put(self, ptr: int, nbytes: int) -> None:
-        self._by_size.setdefault(nbytes, []).append(ptr)
-        self._by_size.move_to_end(nbytes)
-        self._pooled_bytes += nbytes
-        self._pooled_blocks += 1
-
-    def _take(self, nbytes: int) -> int:
+    def _take(self, nbytes: int) -> Resource | None:
         blocks = self._by_size.get(nbytes)
         if not blocks:
-            return 0
+            return None
         self._pooled_bytes -= nbytes
         self._pooled_blocks -= 1
         return blocks.pop()
@@ -139,50 +137,54 @@ class MemoryPool:
             if self._pooled_bytes <= capacity and self._pooled_blocks + len(self._by_size) <= _MAX_ENTRIES:
                 return
             oldest = next(iter(self._by_size))
-            if ptr := self._take(oldest):
-                self._free(ptr, oldest)
+            if block := self._take(oldest):
+                self._free(block, oldest)
             else:
                 self._by_size.pop(oldest, None)
         self._pooled_bytes = self._pooled_blocks = 0  # Ctrl-C may have come between a change and its count.
 
-    def _free(self, ptr: int, nbytes: int) -> None:
+    def _free(self, block: Resource, nbytes: int) -> None:
         self._sizes_given_up.append(nbytes)
-        release_when_idle(self._api, self._api.free, ptr)  # CUDA does not promise that freeing waits for queued work.
+        block.release()
 
-    def _allocate_anew(self, nbytes: int) -> int:
-        ptr = try_allocating(self._api.malloc, self._api.free, nbytes)
-        if not ptr:
+    def _allocate_anew(self, nbytes: int) -> Resource:
+        block = try_allocating(self._api, self._api.malloc, self._api.free, nbytes)
+        if not block:
             gc.collect()  # Arrays in reference cycles may hold what is needed.
             self.trim()
-            ptr = try_allocating(self._api.malloc, self._api.free, nbytes)
-        if not ptr:
+            block = try_allocating(self._api, self._api.malloc, self._api.free, nbytes)
+        if not block:
             raise OutOfMemoryError(
                 f"{self._device_name} is out of memory: {format_bytes(nbytes)} ({nbytes} bytes) were asked for, and "
                 f"{format_bytes(self.free_bytes())} are free. Close unused arrays, or use smaller ones.",
                 OUT_OF_MEMORY,
             )
-        return ptr
+        return block
 
 
-def try_allocating(malloc: Callable[..., None], free: Callable[..., None], nbytes: int, *flags: int) -> int:
-    """The address of new memory, or 0 if there is not enough."""
+def try_allocating(
+    api: Api, malloc: Callable[..., None], free: Callable[..., None], nbytes: int, *flags: int
+) -> Resource | None:
+    """New memory, or None if there is not enough."""
     if nbytes > sys.maxsize:  # ctypes would wrap it to a size that fits.
-        return 0
+        return None
     try:
-        return create(malloc, nbytes, *flags, undo=free)
+        return Resource(api.driver, when_idle(api, free), malloc, nbytes, *flags)
     except OutOfMemoryError:
-        return 0
+        return None
 
 
 class Allocation:
     """A block of device memory, which goes back to its pool with the last array that refers to it."""
 
-    __slots__ = ("_pool", "lent", "nbytes", "ptr")
+    __slots__ = ("__weakref__", "_block", "_pool", "lent", "nbytes", "ptr")
 
-    def __init__(self, pool: MemoryPool, ptr: int, nbytes: int) -> None:
-        self._pool, self.ptr, self.nbytes = pool, ptr, nbytes
+    def __init__(self, pool: MemoryPool, block: Resource | None, nbytes: int) -> None:
+        self._pool, self._block, self.nbytes = pool, block, nbytes
+        self.ptr = block.value if block else 0
+        pool.in_use[weakref.ref(self, pool.in_use.pop)] = block, nbytes
         self.lent = False
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting() and hasattr(self, "lent"):  # Ctrl-C may have come before `__init__` ran.
-            self._pool.release(self.ptr, self.nbytes, self.lent)
+        if not exiting() and hasattr(self, "lent") and self._block:  # Ctrl-C may have come before `__init__` ended.
+            self._pool.release(self._block, self.nbytes, self.lent)

@@ -1,6 +1,5 @@
 """Host memory that a device reads and writes directly."""
 
-import functools
 import math
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyhip.errors import OutOfMemoryError
-from pyhip.runtime.api import Handle, release_when_idle
 from pyhip.runtime.device import Device, DeviceLike, device as find_device
 from pyhip.runtime.elements import to_dtype
+from pyhip.runtime.handles import Handle
 from pyhip.runtime.memory import try_allocating
 from pyhip.runtime.platforms.calls import OUT_OF_MEMORY, PINNED_PORTABLE_AND_MAPPED
 from pyhip.runtime.shapes import ShapeLike, to_shape
@@ -22,15 +21,15 @@ class PinnedMemory(Handle):
 
     def __init__(self, device: Device, nbytes: int) -> None:
         api = device.api
-        address = try_allocating(api.malloc_pinned, api.free_pinned, max(nbytes, 1), PINNED_PORTABLE_AND_MAPPED)
-        if not address:
+        memory = try_allocating(api, api.malloc_pinned, api.free_pinned, max(nbytes, 1), PINNED_PORTABLE_AND_MAPPED)
+        if not memory:
             raise OutOfMemoryError(
                 f"the host cannot pin {format_bytes(nbytes)} ({nbytes} bytes). Drop other pinned arrays, or use an "
                 "ordinary one.",
                 OUT_OF_MEMORY,
             )
-        super().__init__(device.driver, address, functools.partial(release_when_idle, api, api.free_pinned))
-        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
+        super().__init__(memory)
+        self.__array_interface__ = {"version": 3, "data": (self.handle, False), "shape": (nbytes,), "typestr": "|u1"}
 
 
 def pinned_empty(shape: ShapeLike, dtype: DTypeLike, *, device: DeviceLike = None) -> NDArray[Any]:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
-from pyhip.runtime.api import Handle, RawEvent, create, is_done, poll_until_done
+from pyhip.runtime.api import is_done, poll_until_done
 from pyhip.runtime.device import Device, DeviceLike, device as find_device, one_per_device, selection
+from pyhip.runtime.handles import Handle, RawEvent, Resource
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
 
 _STREAM_OF_EACH_THREAD = 2
@@ -25,7 +26,7 @@ class Stream(Handle):
         self.device = find_device(device)
         api = self.device.api
         self.device.pool.expect_other_streams()
-        super().__init__(api.driver, create(api.stream_create, 0, undo=api.stream_destroy), api.stream_destroy)
+        super().__init__(Resource(api.driver, api.stream_destroy, api.stream_create, 0))
 
     def synchronize(self) -> None:
         poll_until_done(self.device.api.stream_query, self.handle)
@@ -56,10 +57,6 @@ class ForeignStream(Stream):
         self.closed = False
         self.exclusive = False
         """Set while nothing else runs on the device, so that the events can be left out."""
-
-    def close(self) -> None:
-        """The stream itself is its owner's to destroy."""
-        self.closed = True
 
 
 StreamLike = Stream | int | Any

@@ -15,9 +15,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from pyhip.errors import TimingError
-from pyhip.runtime.api import RawEvent
 from pyhip.runtime.builtins import builtin_kernel
 from pyhip.runtime.device import Device, one_per_device
+from pyhip.runtime.handles import RawEvent
 from pyhip.runtime.pinned import pinned_empty
 from pyhip.runtime.stream import Stream, elapsed_seconds, stream_handle
 

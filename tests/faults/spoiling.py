@@ -1,5 +1,6 @@
 """Runs a scenario again and again behind proxy.cpp, and spoils one call of the runtime each time."""
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -11,8 +12,11 @@ import traceback
 import warnings
 from multiprocessing import Pipe
 from pathlib import Path
+from unittest import mock
 
 import pyhip
+from pyhip.runtime.builtins import built_code
+from pyhip.runtime.image import Image
 from pyhip.runtime.platforms.calls import CALLS, OUT_OF_MEMORY
 from pyhip.runtime.platforms.hip import PROPERTIES_LAYOUTS, CpuDriver
 from tests.faults.scenarios import SCENARIOS
@@ -27,6 +31,7 @@ SETTING_UP = [
     *MAKING,
     *(CALLS[name][0] for name in ("module_function", "module_variable", "function_attribute", "occupancy")),
 ]
+OWNING_MODULES = ("api", "handles", "image", "memory", "pinned", "stream")
 # Ctrl-C can only arrive in a call that takes time.
 SLOW = [*MAKING, *RELEASING, *LAUNCHING, *(name for name in SYMBOLS if "Sync" in name or "cpy" in name)]
 
@@ -131,6 +136,50 @@ def problems_of(scenario):
     setting_up = SETTING_UP + STARTING * (scenario == "starting")
     yield from sweep(scenario, setting_up, functools.partial(in_child, run_spoilt))
     yield from sweep(scenario, set(SYMBOLS) - {*SETTING_UP, *STARTING}, run_spoilt)
+
+
+def own_and_drop():
+    pool = pyhip.device().pool
+    with mock.patch.object(pool, "_capacity", 100):
+        for nbytes in (60, 60, 70, 200):  # New, from the pool, crowding out another, and too large for it.
+            pyhip.empty(nbytes, "u1")
+    pyhip.empty(60, "u1").lend()
+    pyhip.pinned_empty(1, "u1")
+    for make in (pyhip.Stream, pyhip.Event, functools.partial(Image, pyhip.device(), built_code("cpu", "timer"))):
+        make().close(), make()
+    pyhip.device().trim()
+
+
+def left_after_ctrl_c(number):
+    """Interrupts at that call or return, which is where Python looks for signals. None if there are not so many."""
+    steps = itertools.count()
+
+    def step(frame, event, function):
+        if Path(frame.f_code.co_filename).stem in OWNING_MODULES and event != "c_call" and next(steps) == number:
+            raise KeyboardInterrupt
+
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.setprofile(step)
+        own_and_drop()
+    sys.setprofile(None)
+    pyhip.device().trim()
+    left = proxy_variable(ctypes.c_long, "proxy_alive").value, pyhip.device().allocated_bytes
+    return left if next(steps) > number else None
+
+
+def problems_between_calls():
+    """A line for each step of Python's at which Ctrl-C leaves something behind, or has it released twice."""
+    reports = []
+    sys.unraisablehook = lambda ignored: reports.append(ignored.exc_type)
+    warnings.simplefilter("error")
+    usual = left_after_ctrl_c(-1)
+    for number in itertools.count():
+        if not (left := left_after_ctrl_c(number)):
+            break
+        if left != usual or set(reports) - {KeyboardInterrupt}:
+            yield f"step {number}: reported {reports}, left {left} and not {usual}"
+        usual, reports[:] = left, []
+    assert number > 100
 
 
 def symbols_in_use():

@@ -34,3 +34,8 @@ def test_the_scenarios_make_every_call_of_the_table(behind_proxy):
 def test_a_spoilt_call_is_reported_and_leaks_nothing_and_the_next_attempt_works(behind_proxy, scenario):
     problems = behind_proxy(f"problems_of({scenario!r})")
     assert not problems, "\n".join(problems)
+
+
+def test_ctrl_c_between_two_calls_leaks_nothing_and_releases_nothing_twice(behind_proxy):
+    problems = behind_proxy("problems_between_calls()")
+    assert not problems, "\n".join(problems)

@@ -8,7 +8,7 @@ import pytest
 
 import pyhip
 from pyhip.errors import DriverError
-from pyhip.runtime.api import create, is_done, query_int
+from pyhip.runtime.api import is_done, query_handle, query_int
 from pyhip.runtime.packing import Packing
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME, NOT_READY
 
@@ -33,10 +33,10 @@ class Scene:
         self.driver, self.api = device.driver, device.api
         self.kernel, self.bounded = module["takes_a_pointer"], module["takes_nothing"]
         self.module, self.image = self.kernel._image.handle, self.kernel._image.code.image
-        self.memory = create(self.api.malloc, 64)
+        self.memory = query_handle(self.api.malloc, 64)
         self.host = ctypes.create_string_buffer(2**22)
-        self.unrecorded = create(self.api.event_create, 0)
-        self.timed, self.untimed = (create(self.api.event_create, flags) for flags in (0, EVENT_WITHOUT_TIME))
+        self.unrecorded = query_handle(self.api.event_create, 0)
+        self.timed, self.untimed = (query_handle(self.api.event_create, flags) for flags in (0, EVENT_WITHOUT_TIME))
         for event in (self.timed, self.untimed):
             self.api.event_record(event, 0)
         self.api.synchronize()
@@ -53,8 +53,11 @@ class Scene:
             "event": (self.api.event_create, 0, self.api.event_destroy),
             "module": (self.api.module_load, self.image, self.api.module_unload),
         }[kind]
-        release(handle := create(make, argument))
+        release(handle := query_handle(make, argument))
         return handle
+
+    def find(self, module, name):
+        query_handle(self.api.module_function, module, name)
 
     def variable(self, module, name):
         self.api.module_variable(c_void_p(), c_size_t(), module, name)
@@ -126,11 +129,19 @@ CASES = {
     "loading without a result": (VALUE, [VALUE], lambda s: s.api.module_load(None, s.image)),
     "unloading null": (HANDLE, [HANDLE, VALUE], lambda s: s.api.module_unload(0)),
     "unloading twice": (NOT_FOUND, UNDEFINED, lambda s: s.api.module_unload(s.stale("module"))),
-    "absent kernel": (NOT_FOUND, [NOT_FOUND], lambda s: create(s.api.module_function, s.module, b"absent")),
-    "variable as kernel": (NOT_FOUND, [NOT_FOUND], lambda s: create(s.api.module_function, s.module, b"variable")),
-    "kernel without a name": (VALUE, [VALUE, NOT_FOUND], lambda s: create(s.api.module_function, s.module, b"")),
-    "kernel of a null module": (HANDLE, [HANDLE], lambda s: create(s.api.module_function, 0, b"k")),
-    "kernel of stale module": (NOT_FOUND, UNDEFINED, lambda s: create(s.api.module_function, s.stale("module"), b"k")),
+    "absent kernel": (NOT_FOUND, [NOT_FOUND], lambda s: s.find(s.module, b"absent")),
+    "variable as kernel": (
+        NOT_FOUND,
+        [NOT_FOUND],
+        lambda s: s.find(s.module, b"variable"),
+    ),
+    "kernel without a name": (VALUE, [VALUE, NOT_FOUND], lambda s: s.find(s.module, b"")),
+    "kernel of a null module": (HANDLE, [HANDLE], lambda s: s.find(0, b"k")),
+    "kernel of stale module": (
+        NOT_FOUND,
+        UNDEFINED,
+        lambda s: s.find(s.stale("module"), b"k"),
+    ),
     "absent variable": (NOT_FOUND, [NOT_FOUND], lambda s: s.variable(s.module, b"absent")),
     "variable without a name": (VALUE, [VALUE, NOT_FOUND], lambda s: s.variable(s.module, b"")),
     "variable of a null module": (HANDLE, [HANDLE], lambda s: s.variable(0, b"variable")),
@@ -226,7 +237,7 @@ def test_work_is_not_ready_until_it_has_run(device, module):
 
 def test_the_timer_s_events_can_be_made_and_read(device):
     api = device.api
-    start, stop = (create(api.event_create, device.driver.timer_event_flags) for _ in range(2))
+    start, stop = (query_handle(api.event_create, device.driver.timer_event_flags) for _ in range(2))
     for event in (start, stop):
         api.event_record(event, 0)
     device.synchronize()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pyhip
-from pyhip.runtime.api import Handle
+from pyhip.runtime.handles import clean_up
 
 
 @pytest.fixture
@@ -25,6 +25,15 @@ def test_memory_is_freed_with_its_last_view(device, baseline):
     view.close()
     view.close()
     assert device.allocated_bytes == baseline
+
+
+def test_memory_from_a_cycle_of_garbage_is_reused_and_not_freed(device):
+    cycle = [pyhip.empty(4321, "u1")]
+    cycle.append(cycle)
+    address = cycle[0].ptr
+    del cycle
+    gc.collect()
+    assert [block.value for block in device.pool._by_size[4321] if block] == [address]
 
 
 @pytest.mark.parametrize(
@@ -213,5 +222,5 @@ def test_what_is_released_after_a_kernel_s_fault_gives_no_warning(monkeypatch, d
 
     monkeypatch.setattr(device.driver, "asynchronous", True)
     with pytest.warns(ResourceWarning) as caught:
-        Handle(device.driver, 700, release).close(), Handle(device.driver, 1, release).close()
+        clean_up(device.driver, release, 700), clean_up(device.driver, release, 1)
     assert len(caught) == 1
