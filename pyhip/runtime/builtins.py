@@ -4,11 +4,12 @@ import functools
 import lzma
 import threading
 
-from pyhip.errors import FormatError
+from pyhip.errors import FormatError, OutOfMemoryError
 from pyhip.runtime.device import Device
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
 from pyhip.runtime.native import NATIVE, SOURCES, built
+from pyhip.runtime.platforms.calls import OUT_OF_MEMORY
 
 _SUFFIX = ".co.xz"
 _images: dict[tuple[Device, str], Image] = {}
@@ -21,7 +22,13 @@ def built_files(platform: str) -> list[str]:
 
 def built_code(platform: str, file: str) -> bytes:
     """The code object that `make` built from hipkern/`file`.hip."""
-    return lzma.decompress((NATIVE / platform / f"{file}{_SUFFIX}").read_bytes())
+    try:
+        return lzma.decompress((NATIVE / platform / f"{file}{_SUFFIX}").read_bytes())
+    except MemoryError:  # It has no message.
+        raise OutOfMemoryError(
+            f"the host is out of memory to unpack pyhip's {file} kernels. Free 16 MiB, or raise its limit.",
+            OUT_OF_MEMORY,
+        ) from None
 
 
 def _load_image(device: Device, file: str) -> Image:

@@ -105,3 +105,18 @@ def test_a_module_that_finds_no_room_is_out_of_memory_and_not_damaged(run_capped
     """)
     assert re.match("True True hipModuleLoadData failed: out of memory", starved)
     assert with_room == "it was not refused"
+
+
+def test_a_built_in_kernel_that_cannot_be_unpacked_says_so_and_loads_once_there_is_room(run_capped):
+    starved, with_room = run_capped("""
+        values, ballast = np.ones(3), []
+        pyhip.hash_buffer, pyhip.compare(values, values)
+        while outcome(lambda: ballast.append(np.empty(2**18, "u1"))) == "it was not refused":
+            pass
+        del ballast[-2:]
+        starved = outcome(lambda: pyhip.hash_buffer(values))
+        del ballast
+        print(json.dumps([starved, outcome(lambda: pyhip.hash_buffer(values))]))
+    """)
+    assert re.match("True True the host is out of memory to unpack pyhip's hash kernels", starved)
+    assert with_room == "it was not refused"
