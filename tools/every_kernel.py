@@ -1,7 +1,8 @@
 """Launches every built-in kernel on awkward inputs, for a sanitizer to watch. tools/sanitize.py runs it.
 
-Each array has an allocation of its own that ends with its last element, and nothing is pooled. The status is 1 if a
-kernel of the platform's code objects was never launched. With `--overrun` it only writes past the end of an array.
+Each array and scratch tensor has an allocation of its own that ends with its last element, and nothing is pooled. The
+status is 1 if a kernel of the platform's code objects was never launched. With `--overrun` it only writes past the end
+of an array.
 """
 
 import itertools
@@ -14,8 +15,9 @@ import numpy as np
 import pyhip
 from pyhip.graph import Graph, GraphBuilder, create_executor, ops, staging
 from pyhip.graph.layout import dense_strides
+from pyhip.graph.plan import Plan, _Place
 from pyhip.graph.seeding import seeded_values
-from pyhip.graph.tensor import Tensor
+from pyhip.graph.tensor import ELEMENTS, DataType, Tensor
 from pyhip.runtime import memory
 from pyhip.runtime.builtins import built_code, built_files, builtin_kernel
 from pyhip.runtime.code.code_object import read_code_object
@@ -158,6 +160,15 @@ def graphs() -> Iterator[tuple[Graph, str]]:
             yield case.build(), layout
 
 
+def reserve_apart(plan: Plan, extent: range, data_type: DataType, uid: int | None) -> int:
+    """Stands in for `Plan._reserve`. In the arena, an overrun would land unseen in the next tensor."""
+    elements = pyhip.empty(len(extent), ELEMENTS[data_type].dtype, device=plan.device)
+    plan._constants.append(elements)
+    plan._places.append(_Place(elements.ptr - extent.start * elements.itemsize, in_arena=False, uid=uid))
+    return len(plan._places) - 1
+
+
+@mock.patch.object(Plan, "_reserve", reserve_apart)
 def execute_graphs() -> None:
     # On a GPU the host's executor launches nothing that is being watched.
     executors = [create_executor(kind) for kind in (["gpu"] if pyhip.device().is_gpu else ["gpu", "cpu"])]
