@@ -1,10 +1,18 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+import pyhip
 from pyhip.runtime.builtins import built_code
+from pyhip.runtime.compilers.build import compile_builtin, toolchain_for
+from pyhip.runtime.compilers.source import Source
+from pyhip.runtime.device import host_device
+from pyhip.runtime.image import Image
+from pyhip.runtime.span import Span
 
 WIDEST = "with_avx512"
 
@@ -19,4 +27,25 @@ def test_the_build_for_wide_vectors_calls_no_code_that_was_built_without_them(na
     functions = [text for text in listing.split("\n\n") if WIDEST in text.partition("\n")[0]]
     callees = {callee for text in functions for callee in re.findall(r"(?:call|jmp) +\w+ <(_Z[^>+]+)", text)}
     assert any("zmm" in text for text in functions)
-    assert [callee for callee in callees if not re.search("with_(avx512|avx2|sse2)", callee)] == []
+    assert [
+        callee for callee in callees if not re.search("with_(avx512|avx2|sse2)|(Avx512|Avx2|Sse2)3run", callee)
+    ] == []
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_vectors_of_each_width_convert_16_bit_floats_as_single_numbers_are(bits):
+    source = Source.of(Path(__file__).with_name("host_conversions.hip"), {"HIPKERN_MAX_VECTOR_BITS": bits})
+    image = Image(host_device(), compile_builtin(toolchain_for(host_device()), source))
+    kernel = pyhip.Kernel(image, image.code.kernels["convert"])
+    # Each sign, exponent and first 11 bits of a mantissa near the types' ranges, which holds every tie, and the numbers
+    # beside those: one step away in float64, and one that float32 would round onto the tie.
+    exponents = np.uint64([0, 1, *range(1023 - 152, 1023 - 120), *range(1023 - 28, 1023 + 18), 1150, 1151, 2046, 2047])
+    leads = ((exponents[:, None] << np.uint64(11)) + np.arange(2**11, dtype=np.uint64)).ravel() << np.uint64(41)
+    offsets = np.int64([0, 1, -1, 2**27, -(2**27), 2**37, -(2**37)]).view(np.uint64)
+    values = (np.concatenate([leads, leads | np.uint64(2**63)])[:, None] + offsets).ravel().view(np.float64)
+    for is_half in (0, 1):
+        codes, widened = np.zeros((2, values.size), np.uint16), np.zeros((2, values.size), np.uint64)
+        kernel.launch(1, 1, *(Span.of_host(array).pointer for array in (values, codes, widened)), values.size, is_half)
+        assert np.unique(codes[1]).size > 10_000
+        assert np.array_equal(*codes)
+        assert np.array_equal(*widened)

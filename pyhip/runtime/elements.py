@@ -17,7 +17,7 @@ DType = np.dtype[Any]
 COMPLEX_HALF = np.dtype([("real", np.float16), ("imag", np.float16)])
 """NumPy has no such type. PyTorch calls it complex32."""
 
-# hipkern/elements.h explains these two, and numbers them alike.
+# hipkern/elements.h and small_floats.h explain these two, and number them alike.
 Storage = IntEnum("Storage", "BOOL I8 U8 I16 U16 I32 U32 I64 U64 F8 F16 BF16 F32 F64", start=0)
 Specials = IntEnum("Specials", "IEEE TOP_CODE_IS_NAN MINUS_ZERO_IS_NAN EXPONENT_ONLY", start=0)
 

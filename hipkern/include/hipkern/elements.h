@@ -2,21 +2,17 @@
 #pragma once
 
 #include <hipkern/integer.h>
-#include <hipkern/maths.h>
+#include <hipkern/small_floats.h>
 #include <hipkern/walk.h>
+
+#ifdef HIPKERN_CPU
+#include <hipkern/host/conversions.h>
+#endif
 
 namespace hipkern {
 
-// pyhip/runtime/elements.py holds the table of types, and numbers these two enums alike.
+// pyhip/runtime/elements.py holds the table of types, and numbers this enum and Specials alike.
 enum class Storage : u8 { kBool, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64, kF8, kF16, kBF16, kF32, kF64 };
-
-// Which codes of a small float are not finite.
-enum class Specials : u8 {
-  kIeee,            // The top exponent holds infinities and NaNs.
-  kTopCodeIsNan,    // OCP's E4M3.
-  kMinusZeroIsNan,  // The FNUZ forms.
-  kExponentOnly,    // E8M0: no sign, no zero, and the top code is NaN.
-};
 
 struct ElementType {
   Storage storage;
@@ -38,32 +34,6 @@ constexpr bool kIsReal<Integer> = false;
 
 HIPKERN_DEVICE double infinity() { return bit_cast<double>(0x7FF0000000000000ull); }
 HIPKERN_DEVICE double not_a_number() { return bit_cast<double>(0x7FF8000000000000ull); }
-
-// Decodes a float of `Bits` bits. It has no branch, so that CPUs vectorise it.
-template <int Bits>
-HIPKERN_DEVICE float decode_small_float(u32 code, u32 mantissa_bits, u32 bias, Specials specials) {
-  constexpr u32 kSign = 1 << (Bits - 1), kInfinity = 0x7F800000, kNan = 0x7FC00000;
-  const u32 magnitude = code & (kSign - 1), exponent = magnitude >> mantissa_bits;
-  const u32 scale_exponent = exponent + (exponent == 0);
-  const int significand = magnitude - (exponent << mantissa_bits) + (u32(exponent != 0) << mantissa_bits);
-  u32 bits = bit_cast<u32>(float(significand) * bit_cast<float>((scale_exponent + 127 - bias - mantissa_bits) << 23));
-
-  const u32 top_exponent = (kSign - 1) >> mantissa_bits << mantissa_bits;
-  const u32 infinite_code = specials == Specials::kIeee ? top_exponent : kSign;
-  const u32 last_number = specials == Specials::kTopCodeIsNan ? kSign - 2 : infinite_code;
-  const u32 lone_nan = specials == Specials::kMinusZeroIsNan ? kSign : ~0u;
-  bits = magnitude == infinite_code ? kInfinity : bits;
-  bits = ((magnitude > last_number) | (code == lone_nan)) ? kNan : bits;
-  return bit_cast<float>(bits | (code & kSign) << (32 - Bits));
-}
-
-HIPKERN_DEVICE float decode_half(u16 code) {
-#ifdef HIPKERN_CPU
-  return decode_small_float<16>(code, 10, 15, Specials::kIeee);
-#else
-  return half_to_float(code);
-#endif
-}
 
 HIPKERN_OUTLINED double decode_fp8(u8 code, ElementType type) {
   const double power = code == 255 ? not_a_number() : bit_cast<double>(u64(code + 1023 - type.bias) << 52);
@@ -101,6 +71,10 @@ HIPKERN_DEVICE void load_doubles(ElementType type, const char* address, i64 stri
     decode_run(run, count, values, [=](u32 code) { return double(i32(code - shift)) + shift; });
   } else if (type.bytes() == 2) {
     const Run<u16, Length> run(address, stride, count);
+#ifdef HIPKERN_CPU
+    const bool pays_for_a_call = Length > kCoreVector && storage == Storage::kF16;
+    if (pays_for_a_call) return host::widen_halves(run.elements().values, count, values);
+#endif
     if (storage == Storage::kF16) return decode_run(run, count, values, [](u16 code) { return decode_half(code); });
     if (storage != Storage::kBF16) return decode_run(run, count, values, short_integer);
     decode_run(run, count, values, [](u32 code) { return bit_cast<float>(code << 16); });
@@ -109,23 +83,6 @@ HIPKERN_DEVICE void load_doubles(ElementType type, const char* address, i64 stri
     if (storage != Storage::kF8) return decode_run(run, count, values, short_integer);
     decode_run(run, count, values, [=](u8 code) { return decode_fp8(code, type); });
   }
-}
-
-// Rounds to the nearest float of `Bits` bits, ties to even, straight from float64: a detour through float32 would round
-// twice. What is too large becomes infinity, or NaN in a type that has none.
-template <int Bits>
-HIPKERN_DEVICE u32 encode_small_float(double value, u32 mantissa_bits, u32 bias, Specials specials) {
-  constexpr u32 kSign = 1 << (Bits - 1);
-  const u32 high_word = bit_cast<u64>(value) >> 32, lowest = 1024 - bias;
-  const u32 exponent = clamp(high_word >> 20 & 0x7FF, lowest, 1023u + 256);
-  // The last place of `shifter` is worth one step of the result, so this addition does the rounding.
-  const double shifter = bit_cast<double>(u64(exponent + 52 - mantissa_bits) << 52);
-  const u32 steps = u32(bit_cast<u64>(hipkern::abs(value) + shifter)) & 0xFFFF;
-  const u32 magnitude = ((exponent - lowest) << mantissa_bits) + steps, sign = high_word >> (32 - Bits) & kSign;
-
-  if (specials == Specials::kMinusZeroIsNan) return magnitude >= kSign ? kSign : magnitude ? sign | magnitude : 0;
-  const u32 too_large = specials == Specials::kIeee ? (kSign - 1) >> mantissa_bits << mantissa_bits : kSign - 1;
-  return sign | (value != value ? kSign - 1 : magnitude < too_large ? magnitude : too_large);
 }
 
 HIPKERN_DEVICE u32 encode_16_bit_float(double value, ElementType type) {
@@ -220,8 +177,9 @@ HIPKERN_DEVICE void load(ElementType type, const char* address, i64 stride, int 
 template <class T, int Length>
 HIPKERN_DEVICE void store(ElementType type, char* address, i64 stride, int count, const T (&values)[Length]) {
   once_per_file<Length>([=, &values] {
+#ifdef HIPKERN_CPU
     constexpr int kCodes = 2 * kCoreVector;
-    if constexpr (kOnCpu && Length % kCodes == 0 && kIsReal<T>) {  // The common types skip the wide codes.
+    if constexpr (Length % kCodes == 0 && kIsReal<T>) {  // The common types skip the wide codes.
       const auto value = [&](int i) { return values[i]; };
       if (type.storage == Storage::kF32) return store_run<float, Length>(address, stride, count, value);
       if (type.storage == Storage::kF64) return store_run<double, Length>(address, stride, count, value);
@@ -229,10 +187,12 @@ HIPKERN_DEVICE void store(ElementType type, char* address, i64 stride, int count
         // It rounds whole vectors, since the last few one by one would take longer than a short row.
         u16 codes[Length];
         const int whole = (count + kCodes - 1) & -kCodes;
-        for (int i = 0; i < whole; ++i) codes[i] = encode_16_bit_float(values[i], type);
+        type.storage == Storage::kF16 ? host::narrow_to_halves(values, whole, codes)
+                                      : host::narrow_to_bfloats(values, whole, codes);
         return store_run<u16, Length>(address, stride, count, [&](int i) { return codes[i]; });
       }
     }
+#endif
     u64 codes[Length];
     encode(type, count, values, codes);
     store_bits(type, address, stride, count, codes);

@@ -2,7 +2,7 @@
 // compiler's own vectoriser does not tell.
 #pragma once
 
-#include <hipkern/elements.h>
+#include <hipkern/small_floats.h>
 #include <immintrin.h>
 
 #pragma GCC diagnostic ignored "-Wpsabi"  // No vector is passed in a call that remains one.
@@ -75,6 +75,9 @@ struct Avx512 {
   HIPKERN_AVX512 static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(__m256(_mm256_slli_epi32(_mm256_cvtepu16_epi32(__m128i(codes)), 16)));
   }
+  HIPKERN_AVX512 static Vector<u16, kWidth> narrow_to_halves(Vector<float, kWidth> values) {
+    return Vector<u16, kWidth>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+  }
   HIPKERN_AVX512 static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
     return _mm512_maskz_mov_pd(_mm512_cmpeq_epi64_mask((a ^ b) & mask, mask), values);
   }
@@ -101,6 +104,9 @@ struct Avx2 {
   HIPKERN_AVX2 static Reals widen_halves(Vector<u16, kWidth> codes) { return widen(_mm_cvtph_ps(__m128i{i64(codes)})); }
   HIPKERN_AVX2 static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(__m128(_mm_unpacklo_epi16(__m128i{}, __m128i{i64(codes)})));
+  }
+  HIPKERN_AVX2 static Vector<u16, kWidth> narrow_to_halves(Vector<float, kWidth> values) {
+    return Vector<u16, kWidth>(_mm_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)[0]);
   }
   HIPKERN_AVX2 static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
     return Reals(Words(values) & _mm256_cmpeq_epi64((a ^ b) & mask, mask));
@@ -130,6 +136,10 @@ struct Sse2 {
   static Reals widen_bfloats(Vector<u16, kWidth> codes) {
     return widen(Vector<float, kWidth>(Vector<u32, kWidth>{codes[0], codes[1]} << 16));
   }
+  static Vector<u16, kWidth> narrow_to_halves(Vector<float, kWidth> values) {
+    const auto code = [&](int i) -> u16 { return encode_small_float<16>(values[i], 10, 15, Specials::kIeee); };
+    return from_lanes<u16, kWidth>(code);
+  }
   static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
     return Reals(Words(values) & (((a ^ b) & mask) == mask));
   }
@@ -140,6 +150,12 @@ template <class Use>
 inline void with_widest_unit(u32 max_bits, Use use) {
   const unsigned bits = cpu::widest_vector_bits(max_bits);
   bits == 512 ? use(Avx512()) : bits == 256 ? use(Avx2()) : use(Sse2());
+}
+
+// Runs `work(unit)` as one function, with the instructions of the widest unit.
+template <class Work>
+inline void on_widest_unit(Work work) {
+  with_widest_unit(HIPKERN_MAX_VECTOR_BITS, [&](auto unit) { unit.run([=] { work(unit); }); });
 }
 
 // Each round swaps the two off-diagonal quarters of every square whose side is twice `Distance`.
