@@ -183,39 +183,66 @@ HIPKERN_DEVICE void move_statistics(const Normalisation& job, const i64* start, 
   }
 }
 
+// One group on its way through the passes.
+template <bool Plain>
+class GroupUnderWay {
+ public:
+  // Threads past the last group have no runs, but take part in the folds.
+  HIPKERN_DEVICE void begin(const Normalisation& job, const Walk<kOperands, 1>& groups, const Members& members,
+                            u64 wanted) {
+    runs_ = wanted < groups.runs ? members.runs : 0;
+    groups.locate(smaller(wanted, groups.runs - 1), start_);
+    group_ = {};
+    if (!(job.passes & kFindDeviation)) move_statistics(job, start_, false, group_);
+  }
+
+  HIPKERN_DEVICE void make(u32 pass, const Normalisation& job, const Members& members, u32 lane, bool is_centred) {
+    const auto add = [](Pair& into, Pair other) { into = {into.first + other.first, into.second + other.second}; };
+    Pair sums = {0, 0};
+    HIPKERN_NO_UNROLL
+    for (u32 run = lane; run < runs_; run += job.lanes) {
+      held_.use([&](auto& operands) { add(sums, visit_run(job, members, start_, run, pass, group_, operands)); });
+    }
+    if (pass == kWrite) return;
+    fold_lanes(sums, job.lanes, 1, add);
+    const double mean = sums.first / job.group_size;
+    if (pass == kFindMean) group_.mean = mean;
+    if (pass == kFindDeviation) group_.inverse = inverse_deviation(mean, load_one<double>(job.epsilon, 0));
+    if (pass == kFindGradientMeans) group_.gradient_means = {is_centred ? mean : 0, sums.second / job.group_size};
+  }
+
+  HIPKERN_DEVICE void end(const Normalisation& job, u32 lane) {
+    if (job.passes & kFindDeviation && runs_ && lane == 0) move_statistics(job, start_, true, group_);
+  }
+
+ private:
+  u32 runs_;
+  i64 start_[kOperands];
+  Group group_;
+  KeptByCores<RunOfGroup<Plain>> held_;
+};
+
+// Each pass waits for the last one's sum and its division. So a core takes several short groups through it at a time.
+constexpr u32 kGroupsAtOnce = kOnCpu ? 4 : 1, kShortGroup = 256;
+
 template <bool Plain>
 HIPKERN_DEVICE void normalise(const Normalisation& job, const Walk<kOperands, 1>& groups, const Members& members) {
   const u32 lane = thread_id() % job.lanes;
   const bool finds_statistics = job.passes & kFindDeviation;
   const bool is_centred = finds_statistics ? job.passes & kFindMean : job.operands[kMean].address != nullptr;
   const Share share = share_of_block(groups.runs, kStreamThreads / job.lanes);
-  KeptByCores<RunOfGroup<Plain>> held;
-  for (u64 first = share.first; first < share.end; first += share.step) {
-    // Threads past the last group have no runs, but take part in the folds.
-    const u64 wanted = first + thread_id() / job.lanes;
-    const u32 runs = wanted < groups.runs ? members.runs : 0;
-    i64 start[kOperands];
-    groups.locate(smaller(wanted, groups.runs - 1), start);
-    Group group = {};
-    if (!finds_statistics) move_statistics(job, start, false, group);
-
+  const u32 at_once = kOnCpu && job.group_size <= kShortGroup ? kGroupsAtOnce : 1;
+  GroupUnderWay<Plain> under_way[kGroupsAtOnce];
+  for (u64 first = share.first; first < share.end; first += at_once * share.step) {
+    const u32 count = kOnCpu ? smaller<u64>(at_once, share.end - first) : 1;
+    for (u32 n = 0; n < count; ++n) under_way[n].begin(job, groups, members, first + n + thread_id() / job.lanes);
     HIPKERN_NO_UNROLL
     for (u32 passes = job.passes; passes; passes &= passes - 1) {
       const u32 pass = passes & -passes;
-      const auto add = [](Pair& into, Pair other) { into = {into.first + other.first, into.second + other.second}; };
-      Pair sums = {0, 0};
-      HIPKERN_NO_UNROLL
-      for (u32 run = lane; run < runs; run += job.lanes) {
-        held.use([&](auto& operands) { add(sums, visit_run(job, members, start, run, pass, group, operands)); });
-      }
+      for (u32 n = 0; n < count; ++n) under_way[n].make(pass, job, members, lane, is_centred);
       if (pass == kWrite) break;
-      fold_lanes(sums, job.lanes, 1, add);
-      const double mean = sums.first / job.group_size;
-      if (pass == kFindMean) group.mean = mean;
-      if (pass == kFindDeviation) group.inverse = inverse_deviation(mean, load_one<double>(job.epsilon, 0));
-      if (pass == kFindGradientMeans) group.gradient_means = {is_centred ? mean : 0, sums.second / job.group_size};
     }
-    if (finds_statistics && runs && lane == 0) move_statistics(job, start, true, group);
+    for (u32 n = 0; n < count; ++n) under_way[n].end(job, lane);
   }
 }
 

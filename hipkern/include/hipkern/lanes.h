@@ -27,6 +27,10 @@ HIPKERN_DEVICE void in_vectors(Visit visit) {
   for (i64 i = 0; i < Count; ++i) visit(i);
 }
 
+#define HIPKERN_VECTOR_OF(x) x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x
+constexpr i64 kOnesBetweenZeros[3 * kCoreVector] = {HIPKERN_VECTOR_OF(0), HIPKERN_VECTOR_OF(1)};
+#undef HIPKERN_VECTOR_OF
+
 // For a CPU: folds `term(i)` for each `i` below `count` into the totals. It works in whole vectors, so it evaluates at
 // least `Count` terms.
 template <class T, int Count, class Combine, class Term>
@@ -40,15 +44,19 @@ HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combi
     }
     for (int i = 0; i < Count; ++i) totals[i] = held[i];
   }
-  for (; done < count; done += Count) {
-    // The last vector ends with the terms, and so starts with some that are done.
-    const i64 first = done + Count <= count ? done : count < Count ? 0 : count - Count;
-    const u64 skipped = done - first, wanted = count - done;
-    in_vectors<Count>([&](i64 i) {
-      const T value = term(first + i);
-      totals[i] = combine(totals[i], i - skipped < wanted ? value : neutral);
-    });
+  for (; done + Count <= count; done += Count) {
+    asm("" : "+r"(done));  // Otherwise g++ joins two rounds, and then gathers their terms one by one.
+    in_vectors<Count>([&](i64 i) { totals[i] = combine(totals[i], term(done + i)); });
   }
+  if (done == count) return;
+  // The last vector ends with the terms, and so starts with some that are done. A table picks the others, since a
+  // core without mask registers takes many steps to compare lanes' numbers.
+  const i64 first = count < Count ? 0 : count - Count;
+  const i64* const is_wanted = kOnesBetweenZeros + (count < Count ? 2 * Count - count : count - done);
+  in_vectors<Count>([&](i64 i) {
+    const T value = term(first + i);
+    totals[i] = combine(totals[i], is_wanted[i] ? value : neutral);
+  });
 }
 
 // Folds a thread's own totals into the first.
