@@ -1,4 +1,5 @@
 // Compares two arrays of any element types in one pass.
+#include <hipkern/crossing.h>
 #include <hipkern/elements.h>
 #include <hipkern/lanes.h>
 
@@ -58,6 +59,11 @@ HIPKERN_DEVICE double distance(double actual, double expected) {
   return same ? 0 : apart == apart ? apart : infinity();
 }
 
+// A core does not vectorise a loop that has a choice which is the same in each round.
+HIPKERN_DEVICE double value_or_zero(bool is_there, const double& value) {
+  return kOnCpu ? bit_cast<double>(bit_cast<u64>(value) & -u64(is_there)) : is_there ? value : 0;
+}
+
 // Loads one run of each array, and gives each element's error and the size of its expected value.
 template <Numbers Kind, int Length>
 HIPKERN_DEVICE void measure(const Settings& settings, const char* actual, i64 actual_stride, const char* expected,
@@ -83,8 +89,8 @@ HIPKERN_DEVICE void measure(const Settings& settings, const char* actual, i64 ac
     load(settings.actual, actual + settings.actual_imag, actual_stride, count, actual_imag);
     load(settings.expected, expected + settings.expected_imag, expected_stride, count, expected_imag);
     for_each<Length>(count, [&](int i) {
-      const double imag = settings.expected_imag ? expected_imag[i] : 0;
-      errors[i] = hipkern::hypot(errors[i], distance(settings.actual_imag ? actual_imag[i] : 0, imag));
+      const double imag = value_or_zero(settings.expected_imag, expected_imag[i]);
+      errors[i] = hipkern::hypot(errors[i], distance(value_or_zero(settings.actual_imag, actual_imag[i]), imag));
       // An infinite part that matches must not widen the tolerance of the other part.
       sizes[i] = hipkern::hypot(sizes[i] < infinity() ? sizes[i] : 0, hipkern::abs(imag) < infinity() ? imag : 0);
     });
@@ -121,14 +127,19 @@ HIPKERN_DEVICE void compare_elements(Findings* results, const char* actual, cons
   constexpr int kLength = kCompareRun<Kind>;
   Findings found = {0, kNowhere, {0, kNowhere}, {0, kNowhere}};
   const bool threads_are_close = u64(walk.innermost().step[1]) <= kLength * sizeof(double);
-  for_each_run(walk, [&](const i64* offsets, int count) {
+  Crossing crossing(walk, [=, &settings](int k) {
+    if (k == 0) return Source{actual, settings.actual.bytes() + settings.actual_imag};
+    return k == 1 ? Source{expected, settings.expected.bytes() + settings.expected_imag} : Source{};
+  });
+  for_each_run(walk, [&](i64* offsets, int count) {
+    const i64* const strides = crossing.turn(offsets, count);
     const char *const one = actual + offsets[0], *const other = expected + offsets[1];
     // Its load starts only when the first has been decoded. A scattered prefetch would cost more than that.
     if (!kOnCpu && threads_are_close) prefetch(other);
     const u32 bytes = settings.actual.bytes();
-    if (settings.usually_equal && have_equal_bits<Kind, kLength>(bytes, one, other, walk.stride, count)) return;
+    if (settings.usually_equal && have_equal_bits<Kind, kLength>(bytes, one, other, strides, count)) return;
     double errors[kLength], sizes[kLength];
-    measure<Kind>(settings, one, walk.stride[0], other, walk.stride[1], count, errors, sizes);
+    measure<Kind>(settings, one, strides[0], other, strides[1], count, errors, sizes);
     const auto mismatched = [&](int i) {
       const bool within = (errors[i] <= settings.atol + settings.rtol * sizes[i]) & (errors[i] < infinity());
       return (errors[i] != 0) & !within;

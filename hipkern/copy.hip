@@ -1,5 +1,5 @@
 // Copies and fills strided arrays, in words of 1 to 16 bytes.
-#include <hipkern/walk.h>
+#include <hipkern/crossing.h>
 
 using namespace hipkern;
 
@@ -33,12 +33,14 @@ HIPKERN_DEVICE void for_each_end(const Ends& ends, Visit visit) {
 
 template <class Word>
 HIPKERN_DEVICE void copy_words(char* target, const char* source, const Ends& ends, const CopyWalk<Word>& walk) {
-  for_each_run(walk, [&](const i64* offsets, int count) {
-    if (kOnCpu && walk.stride[0] == sizeof(Word) && walk.stride[1] == sizeof(Word)) {
+  Crossing crossing(walk, [=](int k) { return Source{k ? source : target, sizeof(Word)}; });
+  for_each_run(walk, [&](i64* offsets, int count) {
+    const i64* const strides = crossing.turn(offsets, count);
+    if (kOnCpu && strides[0] == sizeof(Word) && strides[1] == sizeof(Word)) {
       return void(__builtin_memcpy(target + offsets[0], source + offsets[1], count * sizeof(Word)));
     }
-    const Run<Word, kRunLength<Word>> run(source + offsets[1], walk.stride[1], count);
-    store_run<Word, kRunLength<Word>>(target + offsets[0], walk.stride[0], count, [&](int i) { return run[i]; });
+    const Run<Word, kRunLength<Word>> run(source + offsets[1], strides[1], count);
+    store_run<Word, kRunLength<Word>>(target + offsets[0], strides[0], count, [&](int i) { return run[i]; });
   });
   for_each_end(ends, [&](u64 offset) { target[offset] = source[offset]; });
 }

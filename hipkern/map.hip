@@ -1,4 +1,5 @@
 // Applies one formula to each element of strided arrays of any types.
+#include <hipkern/crossing.h>
 #include <hipkern/expression.h>
 
 using namespace hipkern;
@@ -38,8 +39,13 @@ template <class T, int Inputs>
 HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
                                  const MapWalk<T, Inputs>& walk) {
   KeptByCores<InputRuns<T, Inputs>> held;
+  Crossing crossing(walk, [&](int k) {
+    const Operand operand = k ? expression.inputs[k - 1] : output;
+    return Source{operand.address, repeats.count > 1 ? 0 : operand.type.bytes()};  // A sweep would leave a run's copy.
+  });
   for_each_run(walk, [&](i64* offsets, int count) {
-    held.use([&](auto& inputs) { map_sweep(output, expression, repeats, walk.stride, offsets, count, inputs); });
+    const i64* const strides = crossing.turn(offsets, count);
+    held.use([&](auto& inputs) { map_sweep(output, expression, repeats, strides, offsets, count, inputs); });
   });
 }
 

@@ -117,6 +117,13 @@ def test_complex_numbers_compare_by_their_modulus(place):
     assert not pyhip.compare(place(np.complex64([complex(np.inf, 1)])), [complex(np.inf, 2)])
 
 
+@pytest.mark.parametrize("exponent", [-1074, -1030, -540, -403, -402, 497, 498, 515, 1021])
+def test_a_modulus_neither_overflows_nor_vanishes(place, exponent):
+    unit = 2.0**exponent
+    result = pyhip.compare(place(np.zeros(37, complex)), np.full(37, complex(3 * unit, -4 * unit)), rtol=0.99, atol=0)
+    assert (result.max_abs_error, result.max_rel_error) == (5 * unit, 1)
+
+
 def test_a_different_shape_never_passes(place):
     for expected in (np.zeros((1, 4)), np.zeros(()), np.zeros(0)):
         assert not pyhip.compare(place(np.zeros(4)), expected)

@@ -8,9 +8,12 @@ import pytest
 
 import pyhip
 from pyhip import comparison, hashing
+from pyhip.graph import GraphBuilder
+from pyhip.graph.layout import dense_strides
 from pyhip.runtime import copying, cuts
 from pyhip.runtime.cuts import Memory
 from pyhip.runtime.walk import Cut, Space
+from tests.graph.harness import run
 from tests.views import random_bits, random_shape, random_view
 
 
@@ -90,3 +93,33 @@ def test_a_dense_copy_or_fill_reaches_its_ends_and_no_further(dtype):
         target[start : start + size][::step].fill(value)
         expected[start : start + size] = value
         assert target.to_numpy().tobytes() == expected.tobytes()
+
+
+# Around a vector, a cache line and the length of a core's tile, on either axis.
+CROSSING_SHAPES = [(3, 2, 17), (2, 33, 16), (1, 65, 257), (3, 257, 31), (2, 300, 129), (1, 1030, 517)]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64", "complex64", "complex128"])
+def test_a_transposed_array_is_copied_and_compared_element_for_element(dtype):
+    rng = np.random.default_rng(0)
+    for shape, step in itertools.product(CROSSING_SHAPES, (1, -1)):
+        host = rng.integers(0, 250, shape).astype(dtype)
+        turned, expected = (
+            pyhip.to_device(host)[:, ::step].transpose(0, 2, 1),
+            host[:, ::step].transpose(0, 2, 1).copy(),
+        )
+        np.testing.assert_array_equal(turned.copy().to_numpy(), expected)
+        wrong = rng.random(expected.shape) < 0.1
+        result = pyhip.compare(pyhip.to_device(expected + wrong), turned)
+        assert (result.mismatches, result.first_mismatch) == (wrong.sum(), tuple(np.argwhere(wrong)[0]))
+
+
+@pytest.mark.parametrize("dtypes", [("float64", "float64"), ("float16", "float32"), ("int8", "int64")])
+def test_a_formula_reads_several_transposed_inputs_of_other_widths(dtypes):
+    rng = np.random.default_rng(0)
+    for dims in CROSSING_SHAPES:
+        builder = GraphBuilder()
+        a, b = (builder.input(dims, dtype, strides=dense_strides(dims, (0, 2, 1))) for dtype in dtypes)
+        y = builder.output(builder.pointwise("sub", a, b, dtype=dtypes[1]), strides=dense_strides(dims))
+        values = {tensor.uid: rng.integers(-99, 99, dims) for tensor in (a, b)}
+        np.testing.assert_array_equal(run("gpu", builder.build(), values)[y.uid], values[a.uid] - values[b.uid])

@@ -16,7 +16,7 @@ _NARROWEST_INTERLEAVED_STORE = 4
 _RUN_THAT_FILLS_BETWEEN_GAPS = 2  # Each such store makes the cache fetch its sector, and more at once only crowd it.
 _CORE_VECTOR = 16
 _CORE_SHORT_ROW = 16  # Finding a run costs a core as much as a few dozen elements do.
-_CORE_LINES = 256  # A core finds this many lines again in its caches, even if their addresses collide.
+_CORE_LINES = 256  # A core finds this many lines again in its caches. It is also the length of hipkern's `Tile`.
 
 
 class Memory(NamedTuple):

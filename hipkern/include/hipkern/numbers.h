@@ -69,7 +69,10 @@ class Numbers {
 
   // The caller will read `readable` numbers, which is less than a vector more than `count`.
   const T* read(ElementType type, const char* address, i64 stride, int count, int readable) {
-    if (count == readable && lies_as_held<T>(type, stride)) return reinterpret_cast<const T*>(address);
+    if (count == readable && lies_as_held<T>(type, stride)) {
+      source_ = nullptr;  // A tile's memory may hold another run by the next call.
+      return reinterpret_cast<const T*>(address);
+    }
     if (address == source_ && count == count_) return held_;
     source_ = address, count_ = count;
     // Not zeros, which take the slow paths of some functions.

@@ -103,8 +103,17 @@ HIPKERN_DEVICE u32 block_id() { return blockIdx.x; }
 HIPKERN_DEVICE u32 block_count() { return gridDim.x; }
 HIPKERN_DEVICE void barrier() { __syncthreads(); }
 
-HIPKERN_DEVICE double hypot(double x, double y) { return ::hypot(x, y); }
 HIPKERN_DEVICE double abs(double x) { return ::fabs(x); }
+
+// Neither may be a NaN.
+HIPKERN_DEVICE double hypot(double x, double y) {
+  if constexpr (!kOnCpu) return ::hypot(x, y);
+  // The C library's takes one number at a time. Scaling by a power of two keeps the squares in range.
+  const double size = abs(x) + abs(y);
+  const double scale = size > 0x1p500 ? 0x1p-600 : size < 0x1p-400 ? 0x1p600 : 1;
+  const double inverse = size > 0x1p500 ? 0x1p600 : size < 0x1p-400 ? 0x1p-600 : 1;
+  return ::sqrt(x * scale * (x * scale) + y * scale * (y * scale)) * inverse;
+}
 #endif
 
 #ifdef HIPKERN_AMD

@@ -56,12 +56,14 @@ class Run {
   typedef T Unaligned __attribute__((aligned(1)));
   Run(const char* address, i64 stride, int count) : values_(reinterpret_cast<const Unaligned*>(address)) {
     if (stride == sizeof(T)) return;
-    // The compiler vectorises the first two, whose strides it knows.
+    // The compiler vectorises the first three, whose strides it knows.
     const auto gather = [&](i64 step) {
       T* __restrict target = gathered_;
+#pragma GCC unroll 4
       for (int i = 0; i < count; ++i) __builtin_memcpy(target + i, address + i * step, sizeof(T));
     };
-    stride == 0 ? gather(0) : stride == -i64(sizeof(T)) ? gather(-i64(sizeof(T))) : gather(stride);
+    constexpr i64 kBack = -i64(sizeof(T)), kPart = 2 * sizeof(T);
+    stride == 0 ? gather(0) : stride == kBack ? gather(kBack) : stride == kPart ? gather(kPart) : gather(stride);
     values_ = gathered_;
   }
   Run(const Run&) = delete;
