@@ -59,9 +59,17 @@ class Row {
     const i64 lanes = kOnCpu ? 1 : box_.lanes, mask_stride = box_.mask.stride[3];
     for (i64 first = first_own_; first < box_.keys; first += kRun * lanes) {
       const int count = (u32(smaller(box_.keys - first, kRun * lanes)) + u32(lanes) - 1) / u32(lanes);
-      double scores[kRun], biases[kRun] = {};
+#ifdef HIPKERN_CPU
+      // Copying the one and clearing the other would take a core as long as the rest of a pass.
+      static constexpr double kNoBiases[kRun] = {};
+      double loaded[kRun];
+      const double *const scores = products + first, *const biases = mask.address ? loaded : kNoBiases;
+#else
+      double scores[kRun], loaded[kRun] = {};
+      const double* const biases = loaded;
       for_each<kRun>(count, [&](int i) { scores[i] = products[first + i * lanes]; });
-      if (mask.address) load(mask.type, mask.address + first * mask_stride, lanes * mask_stride, count, biases);
+#endif
+      if (mask.address) load(mask.type, mask.address + first * mask_stride, lanes * mask_stride, count, loaded);
       for_each<kRun>(kOnCpu ? count : kRun, [&](int i) {
         const i64 key = first + i * lanes;
         const bool is_visible = key >= first_visible_ && key < end_visible_;
