@@ -5,9 +5,9 @@
 #include "block.h"
 
 #include <sys/mman.h>
+#include <xmmintrin.h>
 
 #include <algorithm>
-#include <csetjmp>
 #include <cstdarg>
 #include <cstdio>
 #include <utility>
@@ -51,6 +51,7 @@ constexpr size_t kLibraryStackBytes = 64 << 10;  // Below the limit, for the C l
 constexpr size_t kStaggerBytes = 256, kStaggers = 16;
 constexpr size_t kStackBytes = kKernelStackBytes + kLibraryStackBytes + kStaggers * kStaggerBytes;
 constexpr int kSavedRegisters = 6;
+constexpr unsigned kIeeeMode = _MM_MASK_MASK | _MM_ROUND_NEAREST;
 
 // A lane that is running, finished or not yet started is idle: nobody waits for it.
 enum class State : unsigned char { kIdle, kReady, kAtWaveOperation, kAtBarrier };
@@ -77,8 +78,7 @@ struct BlockRunner {
   char* stacks[kMaxBlockSize];
   void* scheduler;
   const Launch* launch;
-  bool in_fiber, in_serial_block;
-  std::jmp_buf after_serial_block;
+  bool in_fiber;
   unsigned parked, barrier_result;
   Barrier barrier;
   std::string failure;
@@ -233,14 +233,7 @@ void release_barrier(BlockRunner& self) {
   std::replace(self.states, self.states + thread_count(), State::kAtBarrier, State::kReady);
 }
 
-// It can fault too, as when its input is a mapped file that has shrunk.
-void run_serial_block(BlockRunner& self) {
-  self.in_serial_block = true;
-  if (!setjmp(self.after_serial_block)) self.launch->kernel->entry(self.launch->arguments);
-  self.in_serial_block = false;
-}
-
-void run_block_on_fibers(BlockRunner& self) {
+void run_block(BlockRunner& self) {
   hipkern_position.all_threads_started = hipkern_position.any_ran_to_end = false;
   threadIdx = {0, 0, 0};
   unsigned fibers = 0;
@@ -275,19 +268,18 @@ std::string run_blocks(BlockRunner& self, const Launch& launch, unsigned long lo
   blockIdx = {unsigned(first % grid.x), unsigned(first / grid.x % grid.y), unsigned(first / grid.x / grid.y)};
   blockDim = launch.block_size;
   gridDim = grid;
-  for (; first < end && self.failure.empty(); ++first, advance(blockIdx, grid)) {
-    if (launch.kernel->schedule == Schedule::kSerial) {
-      run_serial_block(self);
-    } else {
-      run_block_on_fibers(self);
-    }
-  }
+  // A program may round otherwise or flush subnormals, on some of its threads. That would change no GPU's results.
+  const unsigned own_mode = _mm_getcsr();
+  const bool is_changed = (own_mode & ~_MM_EXCEPT_MASK) != kIeeeMode;
+  if (is_changed) _mm_setcsr(kIeeeMode);
+  for (; first < end && self.failure.empty(); ++first, advance(blockIdx, grid)) run_block(self);
+  if (is_changed) _mm_setcsr(own_mode);
   runner = nullptr;
   return self.failure.empty() ? "" : abandon_block(self);
 }
 
 const Launch* running_launch() {
-  return runner && (runner->in_fiber || runner->in_serial_block) ? runner->launch : nullptr;
+  return runner && runner->in_fiber ? runner->launch : nullptr;
 }
 
 uintptr_t stack_end() {
@@ -340,7 +332,6 @@ void hipkern_fail(const char* format, ...) {
   vsnprintf(cause, sizeof cause, format, values);
   va_end(values);
   record_failure(threadIdx, cause);
-  if (runner->in_serial_block) std::longjmp(runner->after_serial_block, 1);
   leave_fiber();
 }
 

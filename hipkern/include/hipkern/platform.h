@@ -64,7 +64,7 @@ constexpr bool kOnCpu = true;
 constexpr bool kOnCpu = false;
 #endif
 
-// The block size of kernels that stream through memory. On a CPU a lone thread per block needs no fibers, and the
+// The block size of kernels that stream through memory. On a CPU a lone thread per block never waits, and the
 // compiler vectorises its loops.
 constexpr int kStreamThreads = kOnCpu ? 1 : 256;
 

@@ -11,7 +11,7 @@ from pyhip.runtime.code.signature import Parameter, parse_signature, sized_param
 from pyhip.runtime.code.targets import suits
 
 _KERNEL_PREFIX, _SIGNATURE_PREFIX = "hipkern_kernel_", "hipkern_signature_"
-_CPU_MODULE_MARK = "hipkern_module_v2"
+_CPU_MODULE_MARK = "hipkern_module_v3"
 _AMD_METADATA_NOTE = (b"AMDGPU", 32)
 _CUDA_ENTRY_FLAG = 0x10
 

@@ -8,7 +8,7 @@ namespace hipkern::host {
 // Holds neighbouring runs densely. In memory, the elements of each lie far apart, and beside those of the next.
 class Tile {
  public:
-  static constexpr int kLength = 256;  // pyhip/runtime/cuts.py keeps such runs within this.
+  static constexpr int kLength = 256;  // pyhip/runtime/cuts.py gives the runs that cross another array this length.
   static constexpr int kVectorBytes = 16;
 
   Tile() {}  // Leaves `bytes_` as it is.

@@ -32,7 +32,6 @@ struct Position {
 };
 
 enum class Schedule : unsigned {
-  kSerial,    // Blocks have one thread, so the entry runs on the worker's own stack.
   kLooping,   // The entry starts thread after thread itself. Wave operations must be uniform.
   kLockstep,  // The entry runs one thread, in code whose addresses follow its control flow.
 };

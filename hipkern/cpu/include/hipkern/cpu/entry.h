@@ -12,7 +12,7 @@
 
 extern "C" {
 // Marks a shared object as a module, and names the version of abi.h that it was built for.
-__attribute__((used, retain)) inline const char hipkern_module_v2 = 0;
+__attribute__((used, retain)) inline const char hipkern_module_v3 = 0;
 
 // The linker points every `extern __shared__` array here.
 alignas(128) __attribute__((used, visibility("hidden"))) inline thread_local char
@@ -138,5 +138,5 @@ constexpr auto entry_of() {
 #define HIPKERN_KERNEL_RECORD(id, max_block_size, ...)                                                        \
   __attribute__((used, retain)) hipkern::cpu::KernelRecord hipkern_kernel_##id = {                            \
       (const void*)(__VA_ARGS__), max_block_size, 0, hipkern::cpu::entry_of<(__VA_ARGS__), max_block_size>(), \
-      max_block_size == 1 ? hipkern::cpu::Schedule::kSerial : hipkern::cpu::kFiberSchedule,                   \
-      hipkern::cpu::kCompiledWaveSize, hipkern::cpu::Entry<(__VA_ARGS__)>::Indices::size() != 0};
+      hipkern::cpu::kFiberSchedule, hipkern::cpu::kCompiledWaveSize,                                          \
+      hipkern::cpu::Entry<(__VA_ARGS__)>::Indices::size() != 0};
