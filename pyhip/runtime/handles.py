@@ -2,9 +2,11 @@
 
 import ctypes
 import functools
+import operator
 import sys
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 
 from pyhip.errors import ClosedError, DriverError
 from pyhip.runtime.api import Api, is_lost
@@ -15,7 +17,7 @@ Release = Callable[[object], object]
 
 def clean_up(driver: Driver, release: Callable[..., object], *arguments: object) -> None:
     """Releases something where no caller is there to catch an error."""
-    if driver.forked:  # The child inherited the object, but not what it stands for.
+    if driver.saw_fork and driver.is_inherited():  # The child inherited the object, but not what it stands for.
         return
     try:
         release(*arguments)
@@ -31,8 +33,16 @@ def when_idle(api: Api, release: Release) -> Release:
 
 
 def _release_when_idle(api: Api, release: Release, handle: object) -> None:
-    clean_up(api.driver, api.synchronize)
-    release(handle)
+    try:
+        clean_up(api.driver, api.synchronize)
+    finally:
+        release(handle)
+
+
+class _Taking(SimpleNamespace):
+    """An argument for which ctypes calls `take`, with no bytecode from then until its own call has been made."""
+
+    _as_parameter_ = property(operator.methodcaller("take"))
 
 
 class Resource(list[ctypes.c_void_p]):
@@ -43,7 +53,6 @@ class Resource(list[ctypes.c_void_p]):
     """
 
     __slots__ = ("_driver", "_release", "value")
-    _as_parameter_ = property(list.pop)
 
     def __init__(self, driver: Driver, release: Release, make: Callable[..., None], *arguments: object) -> None:
         self._driver, self._release = driver, release
@@ -57,7 +66,7 @@ class Resource(list[ctypes.c_void_p]):
 
     def release(self) -> None:
         if self and self[0].value:
-            clean_up(self._driver, self._release, self)
+            clean_up(self._driver, self._release, _Taking(take=self.pop))
         self.clear()
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:

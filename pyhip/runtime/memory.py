@@ -45,7 +45,7 @@ class MemoryPool:
 
     @property
     def allocated_bytes(self) -> int:
-        return sum(nbytes for _, nbytes in self.in_use.copy().values())
+        return sum(nbytes for _, nbytes in list(self.in_use.values()))
 
     def allocate(self, nbytes: int) -> "Allocation":
         if self._driver.forked:
@@ -61,7 +61,7 @@ class MemoryPool:
 
     def release(self, block: Resource, nbytes: int, lent: bool) -> None:
         """A block that Ctrl-C keeps from getting into the pool goes back to the driver, as any dropped one does."""
-        if self._driver.forked:
+        if self._driver.saw_fork and self._driver.is_inherited():
             return
         if lent:
             clean_up(self._driver, self._api.synchronize)

@@ -52,6 +52,9 @@ class Stream(Handle):
 class ForeignStream(Stream):
     """Another library's stream. It may not take turns with the default stream, so pyhip orders the two by events."""
 
+    # It has nothing to release. Many calls make one, and a finalizer in Python would swallow a Ctrl-C that fell there.
+    __del__: Any = object
+
     def __init__(self, device: Device, handle: int, owner: object) -> None:
         self.device, self._handle, self._owner = device, handle, owner
         self.closed = False

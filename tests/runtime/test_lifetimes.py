@@ -36,6 +36,23 @@ def test_memory_from_a_cycle_of_garbage_is_reused_and_not_freed(device):
     assert [block.value for block in device.pool._by_size[4321] if block] == [address]
 
 
+def test_allocated_bytes_can_be_read_while_the_collector_frees_an_array(run_python):
+    script = """
+        import gc, pyhip
+        device, kept = pyhip.device(), [pyhip.empty(8, "u1") for _ in range(20)]
+        for attempt in range(50):
+            gc.collect(), gc.disable()
+            cycle = [pyhip.empty(8, "u1")]
+            cycle.append(cycle)
+            del cycle
+            spare = [{"use up": "the free lists"} for _ in range(300)]
+            gc.set_threshold(gc.get_count()[0] - 3 + attempt % 10), gc.enable()
+            print(device.allocated_bytes)
+            del spare
+    """
+    assert set(run_python(script).stdout.split()) <= {"160", "168"}
+
+
 @pytest.mark.parametrize(
     "use",
     [

@@ -121,3 +121,50 @@ def test_only_hiding_every_gpu_on_purpose_leads_to_the_cpu(run_python, visible, 
     """
     others = dict.fromkeys(["ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"])
     assert run_python(script, check=False, HIP_VISIBLE_DEVICES=visible, **others, **NO_SETTINGS).stdout == outcome
+
+
+def test_a_forked_child_releases_nothing_that_its_parent_s_other_threads_held(run_python):
+    script = """
+        import os, threading, pyhip
+        api, own, parent, holding = pyhip.device().api, threading.local(), os.getpid(), threading.Barrier(2)
+        def hold():
+            own.things = pyhip.Stream(), pyhip.empty(8, "u1").lend()
+            holding.wait(), holding.wait()
+        def telling(call):
+            return lambda *arguments: call(*arguments) if os.getpid() == parent else os.write(1, b"released")
+        api.stream_destroy, api.synchronize = telling(api.stream_destroy), telling(api.synchronize)
+        threading.Thread(target=hold).start()
+        holding.wait()
+        if os.fork() == 0:
+            os._exit(0)
+        print(os.wait()[1])
+        holding.wait()
+    """
+    assert run_python(script).stdout == "0\n"
+
+
+def test_built_in_kernels_run_on_a_thread_with_a_small_stack(run_python):
+    script = """
+        import threading, numpy as np, pyhip
+        x = np.arange(160.0).reshape(4, 40)
+        def work():
+            print(pyhip.compare(x.T, x.T.copy()).ok, pyhip.reference.layernorm(x, x[0], x[0]).values[0, 0])
+        work()
+        threading.stack_size(2**16)
+        threading.Thread(target=work).start()
+    """
+    assert run_python(script).stdout == "True 0.0\n" * 2
+
+
+def test_the_program_s_floating_point_mode_changes_no_result_and_stays_as_it_was(run_python):
+    script = """
+        import ctypes, numpy as np, pyhip
+        tiny, zeros, one, step = np.full(2**20, 2.0**-140, np.float32), np.zeros(2**20), 1.0, 2.0**-60
+        libm, environment = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(environment)
+        environment[7] |= 0xC040  # Of MXCSR: round upwards, and take and give zeros for subnormals.
+        libm.fesetenv(environment)
+        print(pyhip.compare(tiny, zeros, rtol=0, atol=0).mismatches, one + step > one)
+        print(pyhip.compare([one], [-step]).max_abs_error)
+    """
+    assert run_python(script).stdout == "1048576 True\n1.0\n"

@@ -115,8 +115,8 @@ class CudaDriver(Driver):
             if found.value == wanted:
                 return call(*arguments)
             previous = c_void_p(found.value)
-            self.check(set_context(context), "cuCtxSetCurrent")
             try:
+                self.check(set_context(context), "cuCtxSetCurrent")
                 return call(*arguments)
             finally:
                 # Other libraries read the current context as the current device. With one device, it can stay.
@@ -131,14 +131,15 @@ class CudaDriver(Driver):
     def replay_chain(self, function: int, count: int) -> Callable[[int], None]:
         graph, executable, node = c_void_p(), c_void_p(), c_void_p()
         parameters = struct.pack(_KERNEL_NODE, function, 1, 1, 1, 1, 1, 1, 0, 0, 0)
-        self.call("cuGraphCreate", byref(graph), 0)
         try:
+            self.call("cuGraphCreate", byref(graph), 0)
             for n in range(count):
                 previous = byref(c_void_p(node.value)) if n else None
                 self.call("cuGraphAddKernelNode", byref(node), graph, previous, min(n, 1), parameters)
             self.call("cuGraphInstantiateWithFlags", byref(executable), graph, 0)
         finally:
-            self.call("cuGraphDestroy", graph)
+            if graph.value:
+                self.call("cuGraphDestroy", graph)
         return lambda stream: self.call("cuGraphLaunch", executable, stream)
 
     def list_functions(self, module: int) -> dict[str, list[int]]:

@@ -65,8 +65,11 @@ class Driver(ABC):
 
     def __init__(self, library: ctypes.CDLL, path: str) -> None:
         self.library, self.path = library, path
-        self.forked = False
-        os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
+        self.forked = self.saw_fork = False
+        self._process = os.getpid()
+        os.register_at_fork(
+            before=lambda: setattr(self, "saw_fork", True), after_in_child=lambda: setattr(self, "forked", True)
+        )
         self.device_count = self._count_devices()
 
     def bind(self, symbol: str, argtypes: tuple[Any, ...] | None = None, restype: Any = ctypes.c_int) -> Any:
@@ -91,6 +94,10 @@ class Driver(ABC):
     def check(self, status: int, action: str) -> None:
         if status:
             raise DriverError(f"{action} failed: {self.take_error(status)}", status)
+
+    def is_inherited(self) -> bool:
+        """For finalizers, once `saw_fork` is set. A child drops its parent's other threads before `forked` is."""
+        return os.getpid() != self._process
 
     def refuse_if_forked(self) -> None:
         if self.forked:

@@ -102,8 +102,8 @@ class HipDriver(Driver):
             self.check(get_device(ctypes.byref(previous)), "hipGetDevice")
             if previous.value == ordinal:
                 return call(*arguments)
-            self.check(set_device(ordinal), "hipSetDevice")
             try:
+                self.check(set_device(ordinal), "hipSetDevice")
                 return call(*arguments)
             finally:
                 self.check(set_device(previous), "hipSetDevice")
