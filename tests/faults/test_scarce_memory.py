@@ -25,6 +25,15 @@ def outcome(attempt):
     except Exception as error:
         return f"{isinstance(error, pyhip.Error)} {isinstance(error, MemoryError)} {error}"
     return "it was not refused"
+
+def starved_and_with_room(attempt, spare_bytes):
+    ballast = []
+    while outcome(lambda: ballast.append(np.empty(2**18, "u1"))) == "it was not refused":
+        pass
+    del ballast[-spare_bytes // 2**18 :]
+    starved = outcome(attempt)
+    del ballast
+    return json.dumps([starved, outcome(attempt)])
 """
 
 
@@ -94,14 +103,9 @@ def test_a_command_that_runs_out_of_memory_says_so_in_one_line(monkeypatch, caps
 def test_a_module_that_finds_no_room_is_out_of_memory_and_not_damaged(run_capped):
     starved, with_room = run_capped("""
         from pyhip.runtime.builtins import built_code
-        code, ballast = built_code("cpu", "map"), []
+        code = built_code("cpu", "map")
         pyhip.load(built_code("cpu", "timer"))
-        while outcome(lambda: ballast.append(np.empty(2**18, "u1"))) == "it was not refused":
-            pass
-        del ballast[-1:]
-        starved = outcome(lambda: pyhip.load(code))
-        del ballast
-        print(json.dumps([starved, outcome(lambda: pyhip.load(code))]))
+        print(starved_and_with_room(lambda: pyhip.load(code), 2**18))
     """)
     assert re.match("True True hipModuleLoadData failed: out of memory", starved)
     assert with_room == "it was not refused"
@@ -109,14 +113,8 @@ def test_a_module_that_finds_no_room_is_out_of_memory_and_not_damaged(run_capped
 
 def test_a_built_in_kernel_that_cannot_be_unpacked_says_so_and_loads_once_there_is_room(run_capped):
     starved, with_room = run_capped("""
-        values, ballast = np.ones(3), []
-        pyhip.hash_buffer, pyhip.compare(values, values)
-        while outcome(lambda: ballast.append(np.empty(2**18, "u1"))) == "it was not refused":
-            pass
-        del ballast[-2:]
-        starved = outcome(lambda: pyhip.hash_buffer(values))
-        del ballast
-        print(json.dumps([starved, outcome(lambda: pyhip.hash_buffer(values))]))
+        pyhip.hash_buffer, pyhip.compare([1.0], [1.0])
+        print(starved_and_with_room(lambda: pyhip.hash_buffer([1.0]), 2**19))
     """)
     assert re.match("True True the host is out of memory to unpack pyhip's hash kernels", starved)
     assert with_room == "it was not refused"
