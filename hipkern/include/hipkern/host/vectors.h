@@ -111,6 +111,21 @@ struct Avx2 {
   HIPKERN_AVX2 static Reals where_bits_differ(Reals values, Words a, Words b, Words mask) {
     return Reals(Words(values) & _mm256_cmpeq_epi64((a ^ b) & mask, mask));
   }
+
+  using Naturals = Vector<u64, kWidth>;
+  template <class T>
+  HIPKERN_AVX2 static Naturals widen_naturals(const void* address) {
+    if constexpr (sizeof(T) == 1) return Naturals(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(read<i32>(address))));
+    if constexpr (sizeof(T) == 2) return Naturals(_mm256_cvtepu16_epi64(__m128i{read<i64>(address)}));
+    if constexpr (sizeof(T) == 4) return Naturals(_mm256_cvtepu32_epi64(read<__m128i>(address)));
+    return read<Naturals>(address);
+  }
+  // One instruction makes both of the products that count only by their lower halves.
+  HIPKERN_AVX2 static Naturals times(Naturals values, u64 factor) {
+    const auto crossed = Naturals(_mm256_mullo_epi32(__m256i(values), _mm256_set1_epi64x(factor << 32 | factor >> 32)));
+    const auto lower = Naturals(_mm256_mul_epu32(__m256i(values), _mm256_set1_epi64x(factor)));
+    return lower + (crossed << 32) + (crossed & ~0xFFFFFFFFull);
+  }
 };
 #undef HIPKERN_AVX2
 
