@@ -221,7 +221,7 @@ def to_device(source: Any, *, device: DeviceLike = None, stream: StreamLike = No
     return result
 
 
-class _Loan:
+class _Lifetime:
     """Lives as long as the views of another library's array."""
 
 
@@ -237,7 +237,7 @@ def from_dlpack(array: Any) -> DeviceArray:
     span, current = as_span(array)[...], find_device()
     # Every device of the CPU platform reaches host memory.
     where = current if span.device.driver is current.driver and current.driver.shares_host_memory else span.device
-    owner = _Loan()
+    owner = _Lifetime()
     # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
     weakref.finalize(owner, clean_up, span.device.driver, lambda: span.device.api.synchronize()).atexit = False
     return DeviceArray(where, owner, span.ptr, span.shape, span.strides, span.dtype, span.readonly)

@@ -17,7 +17,7 @@ Release = Callable[[object], object]
 
 def clean_up(driver: Driver, release: Callable[..., object], *arguments: object) -> None:
     """Releases something where no caller is there to catch an error."""
-    if driver.saw_fork and driver.is_inherited():  # The child inherited the object, but not what it stands for.
+    if driver.is_inherited():  # The child inherited the object, but not what it stands for.
         return
     try:
         release(*arguments)

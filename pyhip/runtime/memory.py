@@ -61,7 +61,7 @@ class MemoryPool:
 
     def release(self, block: Resource, nbytes: int, lent: bool) -> None:
         """A block that Ctrl-C keeps from getting into the pool goes back to the driver, as any dropped one does."""
-        if self._driver.saw_fork and self._driver.is_inherited():
+        if self._driver.saw_fork and self._driver.is_inherited():  # The first spares most releases a system call.
             return
         if lent:
             clean_up(self._driver, self._api.synchronize)

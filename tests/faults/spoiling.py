@@ -1,4 +1,4 @@
-"""Runs a scenario again and again behind proxy.cpp, and spoils one call of the runtime each time."""
+"""Runs a scenario again and again behind proxy.cpp, and spoils one call of the runtime, or one step, each time."""
 
 import contextlib
 import ctypes
@@ -32,7 +32,7 @@ SETTING_UP = [
     *(CALLS[name][0] for name in ("module_function", "module_variable", "function_attribute", "occupancy")),
 ]
 OWNING_MODULES = ("api", "handles", "image", "memory", "pinned", "stream")
-# Ctrl-C can only arrive in a call that takes time.
+# Of the runtime's calls, Ctrl-C can only fall into one that takes time.
 SLOW = [*MAKING, *RELEASING, *LAUNCHING, *(name for name in SYMBOLS if "Sync" in name or "cpy" in name)]
 
 

@@ -37,7 +37,7 @@ HIPKERN_DEVICE double not_a_number() { return bit_cast<double>(0x7FF800000000000
 
 HIPKERN_OUTLINED double decode_fp8(u8 code, ElementType type) {
   const double power = code == 255 ? not_a_number() : bit_cast<double>(u64(code + 1023 - type.bias) << 52);
-  const double number = decode_small_float<8>(code, type.mantissa_bits, type.bias, type.specials);
+  const double number = decode_8_bit_float(code, type.mantissa_bits, type.bias, type.specials);
   return type.specials == Specials::kExponentOnly ? power : number;
 }
 

@@ -35,6 +35,7 @@ constexpr i64 kOnesBetweenZeros[3 * kCoreVector] = {HIPKERN_VECTOR_OF(0), HIPKER
 // least `Count` terms.
 template <class T, int Count, class Combine, class Term>
 HIPKERN_DEVICE void fold_vectors(T (&totals)[Count], int count, T neutral, Combine combine, Term term) {
+  static_assert(Count == kCoreVector);  // The table is for that.
   i64 done = 0;
   if (count >= 8 * Count) {
     T held[Count];  // A copy that nothing points to can stay in registers.

@@ -71,6 +71,9 @@ constexpr int kStreamThreads = kOnCpu ? 1 : 256;
 // The elements that a core's loops take at a time.
 constexpr int kCoreVector = 16;
 
+// Of a core's caches.
+constexpr int kLineBytes = 64;
+
 template <class To, class From>
 HIPKERN_DEVICE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -184,7 +187,7 @@ HIPKERN_DEVICE void prefetch([[maybe_unused]] const char* address, [[maybe_unuse
 #if defined(HIPKERN_NVIDIA)
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 #elif defined(HIPKERN_CPU)
-  constexpr int kLineBytes = 64, kIntoSecondLevel = 2;
+  constexpr int kIntoSecondLevel = 2;
   for (int done = 0; done < bytes; done += kLineBytes) __builtin_prefetch(address + done, 0, kIntoSecondLevel);
 #endif
 }

@@ -13,10 +13,9 @@ enum class Specials : u8 {
   kExponentOnly,    // E8M0: no sign, no zero, and the top code is NaN.
 };
 
-// Decodes a float of `Bits` bits. It has no branch, so that CPUs vectorise it.
-template <int Bits>
-HIPKERN_DEVICE float decode_small_float(u32 code, u32 mantissa_bits, u32 bias, Specials specials) {
-  constexpr u32 kSign = 1 << (Bits - 1), kInfinity = 0x7F800000, kNan = 0x7FC00000;
+// It has no branch, so that CPUs vectorise it.
+HIPKERN_DEVICE float decode_8_bit_float(u32 code, u32 mantissa_bits, u32 bias, Specials specials) {
+  constexpr u32 kSign = 0x80, kInfinity = 0x7F800000, kNan = 0x7FC00000;
   const u32 magnitude = code & (kSign - 1), exponent = magnitude >> mantissa_bits;
   const u32 scale_exponent = exponent + (exponent == 0);
   const int significand = magnitude - (exponent << mantissa_bits) + (u32(exponent != 0) << mantissa_bits);
@@ -28,7 +27,7 @@ HIPKERN_DEVICE float decode_small_float(u32 code, u32 mantissa_bits, u32 bias, S
   const u32 lone_nan = specials == Specials::kMinusZeroIsNan ? kSign : ~0u;
   bits = magnitude == infinite_code ? kInfinity : bits;
   bits = ((magnitude > last_number) | (code == lone_nan)) ? kNan : bits;
-  return bit_cast<float>(bits | (code & kSign) << (32 - Bits));
+  return bit_cast<float>(bits | (code & kSign) << 24);
 }
 
 HIPKERN_DEVICE float decode_half(u16 code) {

@@ -96,7 +96,7 @@ class Driver(ABC):
             raise DriverError(f"{action} failed: {self.take_error(status)}", status)
 
     def is_inherited(self) -> bool:
-        """For finalizers, once `saw_fork` is set. A child drops its parent's other threads before `forked` is."""
+        """For finalizers. A child drops its parent's other threads before `forked` is set."""
         return os.getpid() != self._process
 
     def refuse_if_forked(self) -> None:

@@ -29,7 +29,7 @@ class Prefetcher {
   }
 
  private:
-  static constexpr int kLineBytes = 64, kEntriesPerLine = 8;
+  static constexpr int kEntriesPerLine = 8;
 
   __attribute__((noinline)) void fetch_row() {
     const auto [corner, inner, rows] = waiting_[count_ - 1];

@@ -15,7 +15,7 @@ class Tile {
 
   // Takes as many of `runs` runs as make whole vectors, up to a cache line. An element's `size` is a power of two.
   void fill(const char* address, i64 stride, u32 size, int count, u64 runs) {
-    next_ = bytes_, pitch_ = kLength * size + kLineBytes;  // The padding spreads the runs over the cache's sets.
+    next_ = bytes_, pitch_ = pitch_for(size);
     left_ = (smaller<u64>(runs * size, kLineBytes) & -kVectorBytes) / size;
     cpu::with_widest_vectors([=, &tile = *this] {
       if (size == 1) tile.turn<u8>(address, stride, count);
@@ -34,13 +34,14 @@ class Tile {
   }
 
  private:
-  static constexpr int kLineBytes = 64;
+  // The padding spreads the runs over the cache's sets.
+  static constexpr int pitch_for(int size) { return kLength * size + kLineBytes; }
 
   // It goes in squares of `Side` vectors.
   template <class Lane, int Side = kVectorBytes / sizeof(Lane)>
   void turn(const char* source, i64 stride, int count) {
     using Row = Vector<Lane, kVectorBytes / sizeof(Lane)>;
-    constexpr int kSize = kVectorBytes / Side, kPitch = kLength * kSize + kLineBytes;
+    constexpr int kSize = kVectorBytes / Side, kPitch = pitch_for(kSize);
     const int runs = left_;
     int i = 0;
     for (; i + Side <= count; i += Side) {
@@ -76,7 +77,7 @@ class Tile {
 
   const char* next_ = nullptr;
   int pitch_ = 0, left_ = 0;
-  alignas(kLineBytes) char bytes_[kLineBytes * (kLength + kLineBytes)];
+  alignas(kLineBytes) char bytes_[kLineBytes * (kLength + kLineBytes)];  // Bytes take the most: a run for each of a line.
 };
 
 }  // namespace hipkern::host
