@@ -171,7 +171,7 @@ HIP_ENTRY Status hipModuleLaunchKernel(const KernelRecord* kernel, unsigned grid
 
   const Index grid = {grid_x, grid_y, grid_z}, block = {block_x, block_y, block_z};
   const Launch launch = {kernel, arguments, grid, block, wave_size(), next_bounds};
-  const std::string failure = run_launches(&launch, 1, Faults::kAll);
+  const std::string failure = run_launches(&launch, 1, Author::kUser);
   fflush(stdout);  // For what the kernel printed.
   return failure.empty() ? hipSuccess : fail(hipErrorLaunchFailure, failure);
 }
@@ -190,7 +190,7 @@ HIP_ENTRY Status hipkernLaunchAll(const ListedLaunch* listed, int count) {
     const Index* const sizes = one->grid_and_block;
     launches.push_back({one->kernel, one->arguments, sizes[0], sizes[1], wave_size(), nullptr});
   }
-  const std::string failure = run_launches(launches.data(), count, Faults::kOfMemory);
+  const std::string failure = run_launches(launches.data(), count, Author::kBuiltIn);
   return failure.empty() ? hipSuccess : fail(hipErrorLaunchFailure, failure);
 }
 

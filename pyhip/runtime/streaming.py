@@ -21,6 +21,10 @@ _WALK_TYPE = re.compile(r"hipkern::Walk<\d+, (\d+)>")
 _MOST_BLOCKS = 1 << 22  # AMD counts a grid's threads in 32 bits.
 _MOST_COLLECTED_BLOCKS = records.MOST_BYTES // 64  # No record is longer.
 _ROUNDS = 8
+_CORE_CHUNK_BYTES, _BYTES_WORTH_WAKING_CORES = 2**16, 2**18
+
+
+Queue = Callable[[Sequence[object], StreamLike], None]
 
 
 class Pass(NamedTuple):
@@ -41,10 +45,11 @@ class StreamingKernel:
         walks = (_WALK_TYPE.fullmatch(parameter.type_name) for parameter in kernel.parameters)
         self.run_length = max((int(walk[1]) for walk in walks if walk), default=1)
         self._max_blocks = kernel.resident_blocks(self.threads)
-        self._block_bytes = 32 * self.threads
+        self._block_bytes = self._lone_block_bytes = 32 * self.threads
         if self.on_cores:
-            # A block is one core's chunk. It must be worth waking a core for, and spare chunks even out the load.
-            self._block_bytes, self._max_blocks = 2**18, 8 * self._max_blocks
+            # A block is one core's chunk, and spare chunks even out the load.
+            self._block_bytes, self._lone_block_bytes = _CORE_CHUNK_BYTES, _BYTES_WORTH_WAKING_CORES
+            self._max_blocks *= 8
         self._idle_buffers = records.idle_buffers(self.device)
         self._is_asynchronous = self.device.driver.asynchronous
 
@@ -66,14 +71,14 @@ class StreamingKernel:
         return [Pass(min(most, ceil_div(piece.runs, self.threads)), piece.walk) for piece in pieces]
 
     def blocks_for(self, nbytes: int) -> int:
-        return min(self._max_blocks, ceil_div(nbytes, self._block_bytes)) or 1
+        return min(self._max_blocks, ceil_div(nbytes, self._block_bytes)) if nbytes > self._lone_block_bytes else 1
 
     def blocks_for_tasks(self, tasks: int, nbytes: int) -> int:
         """For work that comes in parts of one block each. A GPU evens out the load best if it deals them out itself."""
         return min(tasks, self.blocks_for(nbytes) if self.on_cores else _MOST_BLOCKS)
 
     @functools.cached_property
-    def queue(self) -> Callable[[Sequence[object], StreamLike], None]:
+    def queue(self) -> Queue:
         """`queue((blocks, *arguments), stream)` launches it."""
         return Launcher.of_kernel(self.kernel).queue
 
