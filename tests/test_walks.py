@@ -95,6 +95,25 @@ def test_a_dense_copy_or_fill_reaches_its_ends_and_no_further(dtype):
         assert target.to_numpy().tobytes() == expected.tobytes()
 
 
+def test_a_dense_copy_takes_every_shift_and_every_length_around_a_line():
+    source = random_bits(np.random.default_rng(0), (9000,), "uint8")
+    sizes = (1, 15, 16, 17, 47, 48, 127, 128, 143, 144, 145, 160, 161, 8192, 8209, 8353)
+    on_device, expected = pyhip.to_device(source), np.zeros((16, len(sizes), 3, 9216), np.uint8)
+    target = pyhip.to_device(expected)
+    for shift, (n, size), (m, start) in itertools.product(range(16), enumerate(sizes), enumerate((0, 3, 113))):
+        for to, given in ((target, on_device), (expected, source)):
+            to[shift, n, m, start : start + size] = given[shift : shift + size]
+    np.testing.assert_array_equal(target.to_numpy(), expected)
+
+
+def test_a_fill_keeps_the_phase_of_a_wide_element_at_every_address():
+    element = bytes(range(1, 17))
+    for start, count in itertools.product(range(17), (1, 9, 600)):
+        array = pyhip.zeros(10_000, "u1")
+        array[start : start + 16 * count].view("V16").fill(np.void(element))
+        assert array.to_numpy().tobytes() == (bytes(start) + element * count).ljust(10_000, b"\0")
+
+
 # Around a vector, a cache line and the length of a core's tile, on either axis.
 CROSSING_SHAPES = [(3, 2, 17), (2, 33, 16), (1, 65, 257), (3, 257, 31), (2, 300, 129), (1, 1030, 517)]
 

@@ -2,22 +2,20 @@
 
 import functools
 import operator
-import struct
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pyhip.runtime.cuts import SECTOR_BYTES, VECTOR_BYTES, Memory
 from pyhip.runtime.device import Device
-from pyhip.runtime.shapes import Shape, common_power_of_two
+from pyhip.runtime.shapes import Shape, ceil_div, common_power_of_two
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import StreamLike
-from pyhip.runtime.streaming import Pass, StreamingKernel, streaming_kernel
+from pyhip.runtime.streaming import Pass, Queue, StreamingKernel, streaming_kernel
 from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)
-_ENDS = struct.Struct("Q2I")
-_NO_ENDS = bytes(_ENDS.size)
+_STRETCH_BYTES_PER_THREAD = 2 * VECTOR_BYTES
 
 
 def _widest_word(of_bytes: Space, misalignments: Shape) -> int:
@@ -37,46 +35,61 @@ def _in_words(of_bytes: Space, word: int) -> Space:
     return Space(of_bytes.starts, (*words, *outer))
 
 
-def _peeled(of_bytes: Space, misalignment: int) -> tuple[Space, bytes]:
-    """The part of a dense stretch that covers whole sectors of the target, and the `Ends` that are left."""
-    row, *outer = of_bytes.axes
-    if outer or set(row.steps) != {1} or any(of_bytes.starts) or row.size < 2 * SECTOR_BYTES:
-        return of_bytes, _NO_ENDS
-    head = -misalignment % SECTOR_BYTES
-    tail = (row.size - head) % SECTOR_BYTES
-    middle = Space((head,) * len(row.steps), (Axis(row.size - head - tail, row.steps),))
-    return middle, _ENDS.pack(row.size - tail, head, tail)
+@functools.lru_cache(maxsize=1024)
+def _for_stretch(device: Device, job: str, nbytes: int) -> tuple[Queue, int]:
+    """The kernel and its blocks. Dense bytes need no walk, which for a new shape takes ten times as long to plan."""
+    kernel = streaming_kernel(device, "copy", f"{job}_stretch")
+    return kernel.queue, kernel.blocks_for_tasks(ceil_div(nbytes, _STRETCH_BYTES_PER_THREAD * kernel.threads), nbytes)
+
+
+def _queue_stretch(target: Span, job: str, to: int, source: int | bytes, stream: StreamLike) -> None:
+    if nbytes := target.nbytes:
+        queue, blocks = _for_stretch(target.device, job, nbytes)
+        queue((blocks, to, source, nbytes), stream)
 
 
 class _Plan(NamedTuple):
     kernel: StreamingKernel
-    ends: bytes
     passes: list[Pass]
-    narrowest_word: int
+    word: int
+    stretch_starts: Shape | None
+    """Where the operands start, if each is one stretch and all lie alike."""
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan(device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape) -> _Plan:
     """The first operand is the target."""
     of_bytes = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides])
-    middle, ends = _peeled(of_bytes, misalignments[0])
-    word = _widest_word(middle, misalignments)
+    word, is_stretch = _widest_word(of_bytes, misalignments), len(of_bytes.axes) == 1 and set(of_bytes.row.steps) == {1}
     kernel = streaming_kernel(device, "copy", f"{job}_{word}")
     arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
-    return _Plan(
-        kernel, ends, kernel.plan(_in_words(middle, word), arrays, word), _widest_word(of_bytes, misalignments)
-    )
+    passes = kernel.plan(_in_words(of_bytes, word), arrays, word)
+    return _Plan(kernel, passes, word, of_bytes.starts if is_stretch else None)
 
 
 def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
     """The two have the same shape and type, and do not overlap. The target's device can reach both."""
     to, start = target.ptr, source.ptr
+    if target.launch_tag and source.launch_tag:
+        _queue_stretch(target, "copy", to, start, stream)
+        return
     misalignments = to % SECTOR_BYTES, start % SECTOR_BYTES
-    kernel, ends, passes, _ = _plan(
+    kernel, passes, _, starts = _plan(
         target.device, "copy", target.dtype.itemsize, misalignments, target.shape, target.strides, source.strides
     )
-    for blocks, walk in passes:
-        kernel.queue((blocks, to, start, ends, walk), stream)
+    if starts:
+        _queue_stretch(target, "copy", to + starts[0], start + starts[1], stream)
+    else:
+        for blocks, walk in passes:
+            kernel.queue((blocks, to, start, walk), stream)
+
+
+def copy_past_caches(target: Span, source: Span, stream: StreamLike) -> None:
+    """Like `copy_on_device`, on the host, for a target that a GPU will read next."""
+    if target.launch_tag and source.launch_tag:
+        _queue_stretch(target, "send", target.ptr, source.ptr, stream)
+    else:
+        copy_on_device(target, source, stream)
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,19 +100,24 @@ def _pattern(element: bytes, word: int) -> bytes | None:
 
 
 def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
-    ptr, itemsize = target.ptr, len(element)
-    kernel, ends, passes, word = _plan(
+    ptr, itemsize, of_stretch = target.ptr, len(element), _pattern(element, VECTOR_BYTES)
+    if of_stretch and target.launch_tag:
+        _queue_stretch(target, "fill", ptr, of_stretch, stream)
+        return
+    kernel, passes, word, starts = _plan(
         target.device, "fill", itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides
     )
-    if pattern := _pattern(element, word):
+    if of_stretch and starts:
+        _queue_stretch(target, "fill", ptr + starts[0], of_stretch, stream)
+    elif pattern := _pattern(element, word):
         for blocks, walk in passes:
-            kernel.queue((blocks, ptr, pattern, ends, walk), stream)
-        return
-    # The words of the element differ, so each is filled as an array of its own.
-    word = common_power_of_two(word, itemsize)
-    for start in range(0, itemsize, word):
-        words = target.restrided(start, target.shape, target.strides, np.dtype(f"V{word}"))
-        fill_on_device(words, element[start : start + word], stream)
+            kernel.queue((blocks, ptr, pattern, walk), stream)
+    else:
+        # The words of the element differ, so each is filled as an array of its own.
+        word = common_power_of_two(word, itemsize)
+        for start in range(0, itemsize, word):
+            words = target.restrided(start, target.shape, target.strides, np.dtype(f"V{word}"))
+            fill_on_device(words, element[start : start + word], stream)
 
 
 def contiguous_copy(source: _AnySpan, stream: StreamLike) -> _AnySpan:

@@ -39,12 +39,17 @@ def small_calls(torch: Any, place: str) -> dict[str, tuple]:
     tensor, x = torch.ones(37, 53, device=place), pyhip.full((37, 53), 1, "float32")
     shaped = {"size": x.shape, "device": place}
     sizes = itertools.cycle(range(1000, 4001))  # More than the planners remember.
+    long_tensor, long_row = torch.ones(4000, device=place), pyhip.full(4000, 1, "float32")
     races = {
         "`empty`": (lambda: pyhip.empty((37, 53), "float32"), lambda: torch.empty(**shaped)),
         "`zeros`": (lambda: pyhip.zeros((37, 53), "float32"), lambda: torch.zeros(**shaped)),
         "`zeros` of a size that is new each time": (
             lambda: pyhip.zeros(next(sizes), "float32"),
             lambda: torch.zeros(next(sizes), device=place),
+        ),
+        "Copy of a strided view whose size is new each time": (
+            lambda: long_row[: next(sizes) : 2].copy(),
+            lambda: long_tensor[: next(sizes) : 2].contiguous(),
         ),
         "A slice": (lambda: x[1:, ::2], lambda: tensor[1:, ::2]),
         "`reshape`": (lambda: x.reshape(-1), lambda: tensor.reshape(-1)),
