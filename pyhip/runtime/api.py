@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from pyhip.errors import DriverError, OutOfMemoryError
 from pyhip.runtime.platforms.calls import NOT_READY, OUT_OF_MEMORY
-from pyhip.runtime.platforms.driver import Driver, keeping_gil
+from pyhip.runtime.platforms.driver import Driver
 
 # Illegal address, time-out, assertion, the hardware's five exceptions, and any other. HIP has some of CUDA's.
 _KERNEL_FAULT_STATUSES = (700, 702, 710, 714, 715, 716, 717, 718, 719)
@@ -27,9 +27,8 @@ def is_lost(driver: Driver, status: int) -> bool:
 class Api:
     """`api.<name>(...)` makes that call of the table on this device, from any thread, and raises if it fails."""
 
-    def __init__(self, driver: Driver, ordinal: int, keep_gil: bool = False) -> None:
-        """`keep_gil` suits only calls that do not wait."""
-        self.driver, self.ordinal, self._keep_gil = driver, ordinal, keep_gil
+    def __init__(self, driver: Driver, ordinal: int) -> None:
+        self.driver, self.ordinal = driver, ordinal
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
@@ -37,7 +36,7 @@ class Api:
         driver = self.driver
         driver.refuse_if_forked()
         function = driver.bind_shared(name)
-        call = driver.on_device(self.ordinal, keeping_gil(function) if self._keep_gil else function)
+        call = driver.on_device(self.ordinal, function)
 
         def checked(*arguments: object) -> None:
             if driver.forked:

@@ -1,106 +1,111 @@
-"""Moves large pageable arrays through pinned chunks, on several threads.
+"""Moves large pageable arrays through pinned memory. All cores copy one slab while the bus moves another.
 
-The driver does the same on one thread, where the copy into its chunk is several times slower than the bus.
+The driver does the same on one thread, where the copy is several times slower than the bus.
 """
 
-import collections
-import contextlib
-import ctypes
-import os
+import itertools
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from pyhip.runtime.api import Api, is_done
+import numpy as np
+from numpy.typing import NDArray
+
+from pyhip.runtime.copying import copy_on_device, copy_past_caches
 from pyhip.runtime.device import Device, one_per_device
-from pyhip.runtime.pinned import PinnedMemory
-from pyhip.runtime.stream import Event
+from pyhip.runtime.handles import RawEvent
+from pyhip.runtime.pinned import pinned_empty
+from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
+from pyhip.runtime.shapes import c_strides, power_of_two_within
+from pyhip.runtime.span import Span
 
-_MAX_THREADS = 12
-_CHUNK_BYTES = 4 * 2**20
-_MIN_CHUNK_BYTES = 2 * 2**20
+_BYTE = np.dtype(np.uint8)
+# More slabs overlap better, but each costs a few calls.
+_FEWEST_SLABS, _LEAST_SLAB_BYTES, _MOST_SLAB_BYTES = 2, 2**20, 2**25
+_SMALL_SLOT_BYTES = 2**22  # Pinning the large slots takes 30 ms.
 
-Chunks = Iterator[tuple[int, int]]
 
+class _Slot:
+    """Pinned memory for one slab, and the event that follows its trip on the bus."""
 
-class _Lane:
-    """One thread's two chunks. The bus works on one while the thread works on the other."""
+    def __init__(self, device: Device, nbytes: int) -> None:
+        self.memory = Span.of_host(pinned_empty(nbytes, _BYTE, device=device))
+        self.event = RawEvent(device.api, EVENT_WITHOUT_TIME)
 
-    def __init__(self, device: Device) -> None:
-        self._wait_for = device.api.event_synchronize
-        # With many threads, each hand-over of the interpreter costs about as much as a megabyte on the bus.
-        self._api = Api(device.driver, device.ordinal, keep_gil=True)
-        self._memory = PinnedMemory(device, 2 * _CHUNK_BYTES)
-        self._events = Event(device), Event(device)
-
-    def _slot(self, turn: int) -> tuple[int, int]:
-        return self._memory.handle + turn % 2 * _CHUNK_BYTES, self._events[turn % 2].handle
-
-    def _finish(self, event: int) -> None:
-        if not is_done(self._api.event_query, event):
-            self._wait_for(event)
-
-    def upload(self, target: int, source: int, chunks: Chunks, stream: int) -> None:
-        for turn, (offset, nbytes) in enumerate(chunks):
-            chunk, event = self._slot(turn)
-            self._finish(event)
-            ctypes.memmove(chunk, source + offset, nbytes)
-            self._api.upload(target + offset, chunk, nbytes, stream)
-            self._api.event_record(event, stream)
-
-    def download(self, target: int, source: int, chunks: Chunks, stream: int) -> None:
-        def unload(turn: int, offset: int, nbytes: int) -> None:
-            chunk, event = self._slot(turn)
-            self._finish(event)
-            ctypes.memmove(target + offset, chunk, nbytes)
-
-        previous = None
-        for turn, (offset, nbytes) in enumerate(chunks):
-            chunk, event = self._slot(turn)
-            self._api.download(chunk, source + offset, nbytes, stream)
-            self._api.event_record(event, stream)
-            if previous:
-                unload(*previous)
-            previous = turn, offset, nbytes
-        if previous:
-            unload(*previous)
+    def like(self, slab: Span) -> Span:
+        return self.memory.restrided(0, slab.shape, c_strides(slab.shape, 1))
 
 
 class Staging:
+    """Each call moves a host array with any strides to or from dense memory of the device, and waits for that."""
+
     def __init__(self, device: Device) -> None:
-        self._device = device
-        self._lanes: list[_Lane] = []
+        self._device, self._api = device, device.api
+        self._slots: dict[int, tuple[_Slot, _Slot]] = {}  # None is ever freed, which would wait for all streams.
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(_MAX_THREADS, "pyhip-staging")
 
-    def upload(self, target: int, source: int, nbytes: int, stream: int) -> None:
-        self._transfer(_Lane.upload, target, source, nbytes, stream)
+    def upload(self, target: int, host: NDArray[Any], stream: int) -> None:
+        # The bus is slow to fetch from the cores' own caches. The largest slabs do not stay there anyway.
+        copy = copy_past_caches if _slab_bytes(host) < _MOST_SLAB_BYTES else copy_on_device
+        with self._turns(host, stream) as turns:
+            for slab, slot in turns:
+                self._api.event_synchronize(slot.event.handle)
+                copy(slot.like(slab), slab, None)
+                self._api.upload(target, slot.memory.ptr, slab.size, stream)
+                self._api.event_record(slot.event.handle, stream)
+                target += slab.size
 
-    def download(self, target: int, source: int, nbytes: int, stream: int) -> None:
-        self._transfer(_Lane.download, target, source, nbytes, stream)
+    def download(self, host: NDArray[Any], source: int, stream: int) -> None:
+        def unload(slab: Span, slot: _Slot) -> None:
+            self._api.event_synchronize(slot.event.handle)
+            copy_on_device(slab, slot.like(slab), None)
 
-    def _transfer(self, move: Callable[..., None], target: int, source: int, nbytes: int, stream: int) -> None:
-        threads = max(1, min(_MAX_THREADS, len(os.sched_getaffinity(0)), nbytes // _MIN_CHUNK_BYTES))
-        step = _CHUNK_BYTES if nbytes >= 4 * threads * _CHUNK_BYTES else _MIN_CHUNK_BYTES
-        # One iterator for all threads, so that a slow one takes fewer chunks.
-        chunks = iter([(offset, min(step, nbytes - offset)) for offset in range(0, nbytes, step)])
+        with self._turns(host, stream) as turns:
+            previous = None
+            for slab, slot in turns:
+                self._api.download(slot.memory.ptr, source, slab.size, stream)
+                self._api.event_record(slot.event.handle, stream)
+                source += slab.size
+                if previous:
+                    unload(*previous)
+                previous = slab, slot
+            if previous:
+                unload(*previous)
+
+    @contextmanager
+    def _turns(self, host: NDArray[Any], stream: int) -> Iterator[Iterator[tuple[Span, _Slot]]]:
+        """Each slab with its slot. The bus is done with both slots before the next transfer gets them."""
+        slab_bytes = _slab_bytes(host)
+        room = _SMALL_SLOT_BYTES if slab_bytes <= _SMALL_SLOT_BYTES else _MOST_SLAB_BYTES
         with self._lock:
-            self._lanes += [_Lane(self._device) for _ in range(threads - len(self._lanes))]
-            own, *others = self._lanes[:threads]
-            helpers = []
+            if room not in self._slots:
+                self._slots[room] = _Slot(self._device, room), _Slot(self._device, room)
             try:
-                # At exit the pool takes no more work, and this thread does it all.
-                with contextlib.suppress(RuntimeError):
-                    for lane in others:
-                        helpers.append(self._pool.submit(move, lane, target, source, chunks, stream))
-                move(own, target, source, chunks, stream)
+                yield zip(_slabs(_bytes_of(host), slab_bytes), itertools.cycle(self._slots[room]))
             finally:
-                # The caller may let go of its memory as soon as this returns, after Ctrl-C too.
-                collections.deque(chunks, maxlen=0)
-                wait(helpers)
-                self._device.api.stream_synchronize(stream)
-            for helper in helpers:
-                helper.result()
+                self._api.stream_synchronize(stream)
+
+
+def _slab_bytes(host: NDArray[Any]) -> int:
+    return min(max(power_of_two_within(host.nbytes // _FEWEST_SLABS), _LEAST_SLAB_BYTES), _MOST_SLAB_BYTES)
+
+
+def _bytes_of(host: NDArray[Any]) -> Span:
+    span = Span.of_host(host)
+    if span.is_contiguous:
+        return span.restrided(0, (host.nbytes,), (1,), _BYTE)
+    return span.restrided(0, (*host.shape, host.itemsize), (*host.strides, 1), _BYTE)
+
+
+def _slabs(whole: Span, most: int) -> Iterator[Span]:
+    """Views of at most so many elements, which cover it in C order."""
+    rows = whole.shape[0]
+    if step := most // (whole.size // rows):
+        yield from (whole[start : start + step] for start in range(0, rows, step))
+    else:
+        for row in range(rows):
+            yield from _slabs(whole[row], most)
 
 
 staging_of = one_per_device(Staging)

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from pyhip.runtime.platforms.caches import Caches
 from pyhip.runtime.platforms.calls import CUDA_CALLS
-from pyhip.runtime.platforms.driver import Call, Driver, Hardware, keeping_gil
+from pyhip.runtime.platforms.driver import Call, Driver, Hardware
 
 
 class Attribute(IntEnum):
@@ -106,7 +106,9 @@ class CudaDriver(Driver):
 
     def on_device(self, ordinal: int, call: Call) -> Call:
         wanted = (context := self._context(ordinal)).value
-        get_context, set_context = keeping_gil(self.bind("cuCtxGetCurrent")), self.bind("cuCtxSetCurrent")
+        # Handing the interpreter to another thread would cost more than this question does.
+        get_context = ctypes.cast(self.bind("cuCtxGetCurrent"), ctypes.PYFUNCTYPE(c_int))
+        set_context = self.bind("cuCtxSetCurrent")
 
         def selecting(*arguments: object) -> int:
             found, reference = _answers.context

@@ -38,13 +38,6 @@ class Packed(NamedTuple):
     blocks: ctypes.c_uint
 
 
-def keeping_gil(function: Any) -> Any:
-    """A bound function that does not hand the interpreter to another thread, which can cost more than a short call."""
-    kept: Any = ctypes.cast(function, ctypes.PYFUNCTYPE(function.restype))
-    kept.argtypes, kept.__name__ = function.argtypes, function.__name__
-    return kept
-
-
 class Driver(ABC):
     """A loaded and initialised runtime library."""
 
