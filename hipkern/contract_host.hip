@@ -106,9 +106,7 @@ class Worker {
     const bool is_paired = job_.form == Form::kPaired, streams_first = lanes.end >= columns.end;
     const auto panel_of = [&](const Source& source, const Stretch& lines, double* room, bool by_line) {
       const auto panel = by_line ? Panel<Unit>::by_line(room, terms) : Panel<Unit>::by_term(room, terms);
-      if (job_.is_thin) return source.borrow_or_pack(lines, step, panel);
-      source.pack(lines, step, panel);
-      return panel;
+      return source.borrow_or_pack(lines, step, panel, job_.is_thin);
     };
     const bool first_by_line = job_.form == Form::kInner, second_by_line = !is_paired && job_.second.along_depth;
     Panel<Unit> first, second;
@@ -139,14 +137,15 @@ class Worker {
   const Source first_, second_;
 };
 
-// Blocks start in order. The first get long runs of tasks, in which each prefetches for the next, and the last even
-// out the load. No block goes without a task.
+// A core starts on a few neighbouring blocks. The first get long runs of tasks, in which each prefetches for the next,
+// and the last even out the load. No block goes without a task.
 inline Share shrinking_share(u64 first_task, u64 end_task) {
+  constexpr u32 kOfACore = 8;  // As in pyhip/graph/contraction/host_cuts.py.
   const u64 spare = end_task - first_task - block_count();
   const auto start = [&](u32 block) {
-    const u32 later = block_count() - block;
-    const double fraction = double(later) / block_count();
-    return end_task - later - u64(spare * (fraction * fraction));
+    const u32 later = block_count() - block, of_this_core = later % kOfACore;
+    const double weight = later - of_this_core + double(of_this_core * of_this_core) / kOfACore;
+    return block ? end_task - later - u64(spare * (weight / block_count())) : first_task;
   };
   return {start(block_id()), start(block_id() + 1), 1};
 }

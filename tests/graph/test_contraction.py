@@ -1,6 +1,7 @@
 """Matmul, and what all contractions promise: types, exact integers, padding, scratch memory."""
 
 import ctypes
+import itertools
 import mmap
 from fractions import Fraction
 
@@ -232,6 +233,25 @@ def test_the_host_touches_nothing_beside_its_tensors(way, at_end, taps, stride, 
     buffers = {t.uid: fenced(np.ones(t.size, np.float32), at_end) for t in (*graph.inputs, *graph.outputs)}
     create_executor(way).execute(graph, buffers)
     assert buffers[y.uid].max() == channels * taps**2
+
+
+@on_host
+@pytest.mark.parametrize("bits", [512, 256, 128])
+@pytest.mark.parametrize("sizes", [(1, 203, 211), (211, 203, 1), (61, 17, 19), (3, 5, 2), (19, 301, 17)])
+def test_float64_matrices_that_are_used_where_they_lie_gain_nothing_from_their_gaps(monkeypatch, way, bits, sizes):
+    monkeypatch.setattr(host, "MAX_VECTOR_BITS", bits)
+    rng, executor = np.random.default_rng(0), create_executor(way)
+    for orders in itertools.product(("C", "F"), repeat=2):
+        builder, buffers, factors, tensors = GraphBuilder(dtype="float64"), {}, [], []
+        for dims, order in zip((sizes[:2], sizes[1:]), orders, strict=True):
+            memory = np.full(np.add(dims, 1), np.nan, order=order)
+            factors.append(matrix := memory[:-1, :-1])
+            matrix[...] = rng.normal(size=dims)
+            tensors.append(tensor := builder.input(dims, strides=[stride // 8 for stride in matrix.strides]))
+            buffers[tensor.uid] = fenced(memory.ravel("K")[: len(tensor.extent)], at_end=True)
+        c = builder.output(builder.matmul(*tensors), strides=(sizes[2], 1))
+        executor.execute(builder.build(), buffers | {c.uid: (product := np.empty(c.dims))})
+        assert_agree(product, np.matmul(*factors))
 
 
 @both_executors

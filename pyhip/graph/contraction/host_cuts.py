@@ -22,8 +22,8 @@ _MAX_PITCH_EXCESS = 15  # What `pitch_for` adds.
 _FEW_COLUMNS, _FEW_STREAMS = 16, 16
 _WANTED_TASKS, _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 64, 512, 1 << 18
 _MIN_CYCLES_PER_SPLIT = 100_000  # Less is not worth adding up.
-_MIN_CYCLES_PER_CORE = 30_000  # Less is not worth waking one for.
-_BLOCKS_PER_CORE = 4
+_CYCLES_WORTH_WAKING_CORES, _MIN_CYCLES_PER_CORE = 50_000, 8_000
+_BLOCKS_PER_CORE = 8
 _LAUNCH_CYCLES, _MAX_LAUNCHES = 1 << 30, 1 << 12  # Ctrl-C takes effect between launches.
 _LINE_COST = 8  # Packing an element takes as long as this many products.
 
@@ -43,7 +43,7 @@ def cut(chosen: Arrangement, cores: int) -> Cuts:
     batch, lanes, columns, terms = map(count, (chosen.batch, chosen.lanes, chosen.columns, chosen.depth))
     split_depth = min(round_up(ceil_div(terms, wanted_splits(chosen)), WIDTH), terms)
     splits, step = ceil_div(terms, split_depth), _even_part(chosen.depth, split_depth, _longest_step(chosen))
-    cores = max(min(cores, int(chosen.cycles / _MIN_CYCLES_PER_CORE)), 1)
+    cores = min(cores, int(chosen.cycles / _MIN_CYCLES_PER_CORE)) if chosen.cycles > _CYCLES_WORTH_WAKING_CORES else 1
     if chosen.form == Form.PAIRED:
         down, across = _even_part(chosen.lanes, lanes, _MAX_ENTRIES), 1
     else:

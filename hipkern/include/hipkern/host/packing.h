@@ -49,22 +49,29 @@ class Source {
     }
   }
 
-  // Like `pack`, unless the operand already is such a panel, in whole vectors. Returns the panel to use.
+  // Like `pack`, unless the operand already is such a panel and a copy would not pay. Returns the panel to use.
   template <class Unit>
-  Panel<Unit> borrow_or_pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel) const {
+  Panel<Unit> borrow_or_pack(const Stretch& lines, const Step& step, const Panel<Unit>& panel, bool is_thin) const {
     const Block block = block_of(lines, step);
     const Offsets &inner = offsets(block.inner), &rows = offsets(block.rows);
     const bool by_line = panel.term_step == 1;
-    const bool is_matrix = operand_.type.storage == Storage::kF64 && !image_.has_padding() && inner.are_all_dense &&
-                           inner.is_evenly_spaced && rows.is_evenly_spaced && bool(reading_.along_depth) == by_line;
-    const bool is_whole = inner.count % kMaxWidth == 0 && (!by_line || rows.count == 1 || rows.count % kMaxWidth == 0);
-    if (!is_matrix || !is_whole) {
-      pack(lines, step, panel);
-      return panel;
-    }
-    const auto values = reinterpret_cast<double*>(operand_.address + block.offset + offsets(lines).bytes[lines.first]);
     const i64 pitch = rows.count > 1 ? rows.bytes[1] / i64(sizeof(double)) : 0, sliver = Panel<Unit>::kSliver;
-    return by_line ? Panel<Unit>{values, sliver * pitch, pitch, 1} : Panel<Unit>{values, sliver, 1, pitch};
+    const bool is_matrix = operand_.type.storage == Storage::kF64 && !image_.has_padding() && inner.is_one_run() &&
+                           rows.is_evenly_spaced && bool(reading_.along_depth) == by_line;
+    // Short rows that follow each other lie in the cache as well as a copy would.
+    if (is_matrix && (is_thin || u64(pitch) <= kCompactPitch)) {
+      // Products read whole vectors, and whole register tiles of lines.
+      const int last_row = by_line ? (lines.end - 1) | (kMaxWidth - 1) : rows.count - 1;
+      const i64 first = rows.bytes[block.rows.first], last = last_row * pitch * i64(sizeof(double));
+      const int last_entry = (block.inner.end - 1) | (kMaxWidth - 1);
+      if (is_readable(block, {0, last_entry * i64(sizeof(double))}, {smaller(first, last), larger(first, last)})) {
+        char* const start = operand_.address + block.offset + offsets(lines).bytes[lines.first];
+        const auto values = reinterpret_cast<double*>(start);
+        return by_line ? Panel<Unit>{values, sliver * pitch, pitch, 1} : Panel<Unit>{values, sliver, 1, pitch};
+      }
+    }
+    pack(lines, step, panel);
+    return panel;
   }
 
   // Leaves the coming step's memory to `prefetcher`.
@@ -75,6 +82,8 @@ class Source {
   }
 
  private:
+  static constexpr u64 kCompactPitch = 80;
+
   // Vectors follow the inner stretch.
   struct Block {
     Stretch inner, rows;

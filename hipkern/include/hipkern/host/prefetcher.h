@@ -12,6 +12,11 @@ inline void fetch_to_second_level(const char* address) { __builtin_prefetch(addr
 struct Region {
   const char* corner;
   const Offsets *inner, *rows;
+
+  bool is_one_stretch() const {
+    const bool rows_touch = u64(rows->bytes[1]) <= u64(inner->bounds.highest + kLineBytes);
+    return inner->is_one_run() && rows->is_evenly_spaced && rows_touch;
+  }
 };
 
 class Prefetcher {
@@ -20,6 +25,7 @@ class Prefetcher {
   explicit Prefetcher(i64 work) : work_(work) {}
 
   void add(const Region& region) {
+    if (region.is_one_stretch()) return;  // The processor follows that by itself, and spreads it out better.
     waiting_[count_++] = region;
     rows_ += region.rows->count;
   }

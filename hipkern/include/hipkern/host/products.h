@@ -41,8 +41,6 @@ class Products {
 
   // Like `add_outer`, but with vectors along the depth. Both panels are by line.
   void add_inner() const {
-    clear_tails(first_, totals_.lanes);
-    clear_tails(second_, totals_.columns);
     for (int lane = 0; lane < totals_.lanes; lane += kWidth) {
       for (int column = 0; column < totals_.columns; ++column) add_dot_products(lane, column);
     }
@@ -50,6 +48,7 @@ class Products {
 
  private:
   static constexpr int kStrands = kMaxWidth;  // A dot product is this many interleaved sums.
+  static constexpr i64 kOnesThenZeros[2 * kStrands] = {-1, -1, -1, -1, -1, -1, -1, -1};
 
   template <int Count>
   using Constant = std::integral_constant<int, Count>;
@@ -110,22 +109,26 @@ class Products {
     for_each_sum([&](Reals& sum, int down, int across) { write(total(down, across), sum); });
   }
 
-  void clear_tails(const Panel<Unit>& panel, int lines) const {
-    for (int term = terms_; term % kStrands; ++term) {
-      for (int line = 0; line < lines; ++line) *panel.at(line, term) = 0;
-    }
-  }
-
   // Those of one column with a vector's worth of lanes.
   void add_dot_products(int lane, int column) const {
     constexpr int kParts = kStrands / kWidth;
     const double *const lines = first_.at(lane), *const factors = second_.at(column);
     Reals sums[kParts][kWidth] = {};
-    for (int term = 0; term < terms_; term += kStrands) {
+    const auto add = [&](int term, auto load) {
       unrolled<kParts * kWidth>([&](int i) {
         const int part = i / kWidth, line = i % kWidth, first = term + part * kWidth;
-        const Reals values = read<Reals>(lines + line * first_.line_step + first);
-        sums[part][line] = Unit::fma(values, read<Reals>(factors + first), sums[part][line]);
+        const Reals values = load(lines + line * first_.line_step, first);
+        sums[part][line] = Unit::fma(values, load(factors, first), sums[part][line]);
+      });
+    };
+    int term = 0;
+    for (; term + kStrands <= terms_; term += kStrands) {
+      add(term, [](const double* line, int first) { return read<Reals>(line + first); });
+    }
+    if (term < terms_) {  // What lies past the last term may be anything, and counts as zero.
+      add(term, [&](const double* line, int first) {
+        using Words = typename Unit::Words;
+        return Reals(read<Words>(line + first) & read<Words>(kOnesThenZeros + kStrands - (terms_ - first)));
       });
     }
     Reals total = totals_.are_started ? read<Reals>(totals_.at(lane, column)) : Reals{};

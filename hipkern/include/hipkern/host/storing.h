@@ -42,13 +42,38 @@ inline void retake_nans(const Sums& sums, const Table& lanes, const Place& start
   }
 }
 
+// For columns without gaps, of at least one vector. The last vector overlaps the one before it.
+template <class Stored, int Width>
+inline void store_dense_columns(char* corner, const Offsets& columns, const Totals totals) {
+  for (int column = 0; column < totals.columns; ++column) {
+    char* const address = corner + columns.bytes[column];
+    const auto store_from = [&](int lane) {
+      const auto wide = read<Vector<double, Width>>(totals.at(lane, column));
+      write(address + lane * sizeof(Stored), __builtin_convertvector(wide, Vector<Stored, Width>));
+    };
+    for (int lane = 0; lane + Width < totals.lanes; lane += Width) {
+      store_from(lane);
+      asm("");  // Or g++ would call memcpy, which takes longer than a short column.
+    }
+    store_from(totals.lanes - Width);
+  }
+}
+
 template <class Unit>
 inline void store_tile(const Sums& sums, const Table& lanes, const Table& columns, const Place& corner, u64 split,
                        const Totals& totals) {
+  constexpr int kWidth = Unit::kWidth;
+  for (int column = 0; sums.omits_terms() && column < columns.count; ++column) {
+    retake_nans(sums, lanes, columns.moved(corner, column), split, totals.at(0, column));
+  }
+  char* const address = sums.out.address + corner.out;
+  if (lanes.out.is_one_run() && lanes.count >= kWidth) {
+    const Storage storage = sums.out.type.storage;
+    if (storage == Storage::kF64) return store_dense_columns<double, kWidth>(address, columns.out, totals);
+    if (storage == Storage::kF32) return store_dense_columns<float, kWidth>(address, columns.out, totals);
+  }
   for (int column = 0; column < columns.count; ++column) {
-    const Place start = columns.moved(corner, column);
-    if (sums.omits_terms()) retake_nans(sums, lanes, start, split, totals.at(0, column));
-    store_column<Unit::kWidth>(sums.out.type, sums.out.address + start.out, lanes.out, totals.at(0, column));
+    store_column<kWidth>(sums.out.type, address + columns.out.bytes[column], lanes.out, totals.at(0, column));
   }
 }
 

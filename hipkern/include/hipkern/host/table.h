@@ -19,6 +19,8 @@ struct Offsets {
   bool is_evenly_spaced;
   bool is_dense[kMaxEntries], are_all_dense;  // Whether a vector has no gaps, by its first entry.
 
+  bool is_one_run() const { return are_all_dense && is_evenly_spaced; }
+
   Bounds bounds_of(int first, int entries) const {
     i64 lowest = bytes[first], highest = lowest;
     for (int i = first; i < first + entries; ++i) {
