@@ -15,27 +15,27 @@ struct Repeats {
   u64 count;
 };
 
-template <class T, int Inputs>
+template <bool Plain, class T, int Inputs>
 HIPKERN_DEVICE void map_sweep(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
                               const i64* strides, i64* offsets, int count, InputRuns<T, Inputs>& inputs) {
   // A function's vector and scalar forms differ in the last bits, so a core leaves no element to the scalar one.
   const int whole = (count + kCoreVector - 1) & -kCoreVector;
   const bool is_in_place = count == whole && lies_as_held<T>(output.type, strides[0]);
   auto& room = inputs.room_for_results();
-  const u32 end = repeats.count;
+  const u32 end = Plain ? 1 : repeats.count;  // Wide results are not worth a sweep.
   HIPKERN_NO_UNROLL
   for (u32 repeat = 0; repeat < end; ++repeat) {
     const Sweep sweep = {repeats.steps + 1, repeat == 0, repeat + 1 == end};
-    inputs.read(expression, strides + 1, offsets + 1, count, whole, sweep);
+    inputs.template read<Plain>(expression, strides + 1, offsets + 1, count, whole, sweep);
     char* const address = output.address + offsets[0];
     evaluate<false>(expression, whole, inputs, is_in_place ? reinterpret_cast<T*>(address) : room);
-    if (!is_in_place) store(unhoisted(output.type), address, unhoisted(strides[0]), count, room);
+    if (!is_in_place) store(known_if<Plain>(output.type), address, unhoisted(strides[0]), count, room);
     HIPKERN_UNROLL
     for (int k = 0; k <= Inputs; ++k) offsets[k] += repeats.steps[k];
   }
 }
 
-template <class T, int Inputs>
+template <bool Plain, class T, int Inputs>
 HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expression, const Repeats<Inputs>& repeats,
                                  const MapWalk<T, Inputs>& walk) {
   KeptByCores<InputRuns<T, Inputs>> held;
@@ -45,21 +45,25 @@ HIPKERN_DEVICE void map_elements(Operand output, const Expression<Inputs>& expre
   });
   for_each_run(walk, [&](i64* offsets, int count) {
     const i64* const strides = crossing.turn(offsets, count);
-    held.use([&](auto& inputs) { map_sweep(output, expression, repeats, strides, offsets, count, inputs); });
+    held.use([&](auto& inputs) { map_sweep<Plain>(output, expression, repeats, strides, offsets, count, inputs); });
   });
 }
 
-#define MAP_KERNEL(kind, T, inputs, resident)                                                                \
+#define MAP_KERNEL(kind, plain, T, inputs, resident)                                                         \
   HIPKERN_RESIDENT_KERNEL(map_##kind##_##inputs, kStreamThreads, resident, Operand output,                   \
                           Expression<inputs> expression, Repeats<inputs> repeats, MapWalk<T, inputs> walk) { \
-    map_elements<T>(output, expression, repeats, walk);                                                      \
+    map_elements<plain, T>(output, expression, repeats, walk);                                               \
   }
 
-MAP_KERNEL(real, double, 1, 3)
-MAP_KERNEL(real, double, 2, 3)
-MAP_KERNEL(real, double, 3, 2)
-MAP_KERNEL(real, double, 5, 2)
-MAP_KERNEL(real, double, 7, 2)
-MAP_KERNEL(exact, Integer, 1, 4)
-MAP_KERNEL(exact, Integer, 2, 4)
-MAP_KERNEL(exact, Integer, 3, 4)
+MAP_KERNEL(real, false, double, 1, 3)
+MAP_KERNEL(real, false, double, 2, 3)
+MAP_KERNEL(real, false, double, 3, 2)
+MAP_KERNEL(real, false, double, 5, 2)
+MAP_KERNEL(real, false, double, 7, 2)
+MAP_KERNEL(exact, false, Integer, 1, 4)
+MAP_KERNEL(exact, false, Integer, 2, 4)
+MAP_KERNEL(exact, false, Integer, 3, 4)
+#ifndef HIPKERN_CPU  // A core has no registers to gain.
+MAP_KERNEL(plain, true, double, 1, 4)
+MAP_KERNEL(plain, true, double, 2, 3)
+#endif
