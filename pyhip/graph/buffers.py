@@ -64,7 +64,7 @@ def fingerprint(buffers: Any) -> tuple[list[object] | None, list[Span]]:
             facts.append((uid, host_address(given), is_readonly(given), given.shape, given.strides, given.dtype))
         else:
             try:
-                span = given if isinstance(given, Span) else (loan := borrow(given)) and loan.ready_span()
+                span = given if isinstance(given, Span) else loan.ready_span() if (loan := borrow(given)) else None
                 if span is None:
                     return None, spans
                 facts.append(

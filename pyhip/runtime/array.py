@@ -196,7 +196,7 @@ def empty(shape: ShapeLike, dtype: DTypeLike, *, device: DeviceLike = None, stre
 
 def zeros(shape: ShapeLike, dtype: DTypeLike, *, device: DeviceLike = None, stream: StreamLike = None) -> DeviceArray:
     result = empty(shape, dtype, device=device, stream=stream)
-    fill_on_device(result, bytes(result.itemsize), stream)
+    fill_on_device(result, bytes(result.dtype.itemsize), stream)
     return result
 
 
@@ -234,10 +234,13 @@ def from_dlpack(array: Any) -> DeviceArray:
         refuse_foreign_byte_order(array.dtype)
     elif not hasattr(array, "__dlpack__") and not hasattr(array, "__cuda_array_interface__"):
         raise ArgumentTypeError(f"a {type(array).__name__} has no memory to share. Copy it with to_device().")
-    span, current = as_span(array)[...], find_device()
+    span, current = as_span(array), find_device()
     # Every device of the CPU platform reaches host memory.
     where = current if span.device.driver is current.driver and current.driver.shares_host_memory else span.device
-    owner = _Lifetime()
-    # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
-    weakref.finalize(owner, clean_up, span.device.driver, lambda: span.device.api.synchronize()).atexit = False
+    held = span[...] if span is array else span  # A view outlasts the array's close().
+    owner: object = held
+    if where.driver.asynchronous:
+        # The owner may reuse the memory at once, so pyhip's queued work must end before it gets it back.
+        owner = _Lifetime()
+        weakref.finalize(owner, clean_up, where.driver, lambda: held.device.api.synchronize()).atexit = False
     return DeviceArray(where, owner, span.ptr, span.shape, span.strides, span.dtype, span.readonly)

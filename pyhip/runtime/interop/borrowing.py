@@ -4,7 +4,8 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,8 @@ _HOST_TYPES = (dlpack.CPU, dlpack.CUDA_HOST, dlpack.ROCM_HOST)
 _NOT_FOREIGN = (Span, np.ndarray, np.generic)
 
 
-class Loan(NamedTuple):
+@dataclass(slots=True)  # A named tuple takes twice as long to make.
+class Loan:
     span: Span
     current_stream: Callable[[], int] | None = None
     """The stream that the owner works on now. If it is unknown, the data is ready on the default stream."""
@@ -28,10 +30,9 @@ class Loan(NamedTuple):
 
     def ready_span(self) -> Span:
         """Puts pyhip's streams behind the owner's."""
-        span, current_stream, _ = self
-        if current_stream and (stream := current_stream()):
-            order_streams(span.device, stream, 0)
-        return span
+        if self.current_stream and (stream := self.current_stream()):
+            order_streams(self.span.device, stream, 0)
+        return self.span
 
     @property
     def on_host(self) -> bool:

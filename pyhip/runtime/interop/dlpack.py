@@ -68,11 +68,14 @@ def _versioned(capsule: object) -> _Versioned | None:
     return _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
 
 
-def stamp_capsule(capsule: object, copied: bool) -> None:
-    """Makes a capsule's version one that has all the type codes above, and says whether it holds a copy."""
-    if managed := _versioned(capsule):
-        managed.minor = max(managed.minor, VERSION[1])
-        managed.flags |= COPIED_FLAG * copied
+def stamp_capsule(capsule: object, copied: bool) -> Tensor:
+    """Gives a capsule a version that has all the type codes above, says whether it holds a copy, and opens it."""
+    if not (managed := _versioned(capsule)):
+        return open_capsule(capsule)[0]
+    managed.minor = max(managed.minor, VERSION[1])
+    managed.flags |= COPIED_FLAG * copied
+    tensor: Tensor = managed.tensor
+    return tensor
 
 
 def open_capsule(capsule: object) -> tuple[Tensor, bool]:

@@ -1,13 +1,15 @@
 """Hands pyhip's arrays to other libraries."""
 
+import functools
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from pyhip.errors import ExportError
-from pyhip.runtime.elements import dtype_name
+from pyhip.runtime.elements import DType, dtype_name
 from pyhip.runtime.interop import dlpack
+from pyhip.runtime.shapes import Shape
 from pyhip.runtime.span import Span
 from pyhip.runtime.stream import default_if_legacy, order_streams
 
@@ -21,6 +23,17 @@ def dlpack_device(span: Span) -> tuple[int, int]:
     return driver.dlpack_device_type, 0 if driver.shares_host_memory else span.device.ordinal
 
 
+@functools.lru_cache(maxsize=256)
+def _form_for_dlpack(dtype: DType, strides: Shape) -> tuple[tuple[int, int], str]:
+    """DLPack's type code and bits, and a type of that size which NumPy exports."""
+    code = dlpack.type_code(dtype)
+    if code is None or any(stride % dtype.itemsize for stride in strides):
+        raise ExportError(f"DLPack cannot describe {dtype_name(dtype)} with these strides. Export a view as bytes.")
+    if any(stride < 0 for stride in strides):  # DLPack allows them, but PyTorch aborts the process.
+        raise ExportError("a reversed view cannot be exported by DLPack. Export its copy().")
+    return code, "<c16" if dtype.itemsize == 16 else f"<u{dtype.itemsize}"
+
+
 def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | None, copied: bool) -> object:
     """NumPy makes the capsule, of an array that it never reads, and then the device and the type are put right.
 
@@ -28,15 +41,9 @@ def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | Non
     """
     if stream is not None and not (isinstance(stream, int) and _NO_SYNCHRONISATION <= stream < 2**64):
         raise ExportError(f"DLPack's stream is None, -1 or a raw handle, not {stream!r:.80}. Pass its handle.")
-    code = dlpack.type_code(span.dtype)
-    if code is None or any(stride % span.itemsize for stride in span.strides):
-        raise ExportError(
-            f"DLPack cannot describe {dtype_name(span.dtype)} with these strides. Export a view as bytes."
-        )
-    if any(stride < 0 for stride in span.strides):  # DLPack allows them, but PyTorch aborts the process.
-        raise ExportError("a reversed view cannot be exported by DLPack. Export its copy().")
-    interface = {"version": 3, "shape": span.shape, "strides": span.strides, "data": (span.ptr or 1, span.readonly)}
-    interface["typestr"] = "<c16" if span.itemsize == 16 else f"<u{span.itemsize}"
+    (code, typestr), ptr = _form_for_dlpack(span.dtype, span.strides), span.ptr
+    interface = {"version": 3, "shape": span.shape, "strides": span.strides, "typestr": typestr}
+    interface["data"] = ptr or 1, span.readonly
     stand_in = np.asarray(SimpleNamespace(__array_interface__=interface, owner=span.lend()))
     versioned: dict[str, Any] = {"max_version": max_version} if _NUMPY_EXPORTS_VERSIONS else {}
     try:
@@ -45,9 +52,8 @@ def to_dlpack(span: Span, stream: int | None, max_version: tuple[int, int] | Non
         raise ExportError(f"{error} Export a copy().") from None
     finally:
         del stand_in  # A debugger that printed it would read device memory.
-    tensor, _ = dlpack.open_capsule(capsule)
-    dlpack.stamp_capsule(capsule, copied)
-    tensor.data = span.ptr if span.size else None
+    tensor = dlpack.stamp_capsule(capsule, copied)
+    tensor.data = None if 0 in span.shape else ptr
     tensor.device_type, tensor.device_id = dlpack_device(span)
     tensor.type_code, tensor.type_bits = code
     if stream != _NO_SYNCHRONISATION and span.device.driver.asynchronous:
