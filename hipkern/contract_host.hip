@@ -1,7 +1,7 @@
 // Contraction on the host's cores. It is not built for GPUs.
 //
-// A task is one tile of the output and one split of the depth. It goes through the depth in steps: both operands are
-// packed into float64 panels straight from where they lie, and their product is added to the tile's totals.
+// A task is one tile of the output and one split of the depth. It goes through the depth in steps: each operand is
+// packed into a float64 panel, unless it can serve as one, and their product is added to the tile's totals.
 // No sum depends on the size of the tile, so that can be fitted to the number of cores.
 #include <hipkern/host/packing.h>
 #include <hipkern/host/products.h>
@@ -21,7 +21,7 @@ struct HostJob {
   u64 adjacent_batches;  // So many share cache lines, and take turns at each tile.
   u32 tile_lanes, tile_columns, step_terms;
   Form form;
-  // A thin tile multiplies too briefly to hide a Prefetcher, or to repay the copy of a float64 matrix.
+  // A thin tile multiplies too briefly to hide a Prefetcher, or to repay the copy of any float64 matrix.
   u32 is_thin;
   u32 max_vector_bits;
 };
@@ -137,8 +137,8 @@ class Worker {
   const Source first_, second_;
 };
 
-// A core starts on a few neighbouring blocks. The first get long runs of tasks, in which each prefetches for the next,
-// and the last even out the load. No block goes without a task.
+// In a job that fills the machine, each core starts on a few neighbouring blocks. The first get long runs of tasks, in
+// which each prefetches for the next, and the last even out the load. No block goes without a task.
 inline Share shrinking_share(u64 first_task, u64 end_task) {
   constexpr u32 kOfACore = 8;  // As in pyhip/graph/contraction/host_cuts.py.
   const u64 spare = end_task - first_task - block_count();

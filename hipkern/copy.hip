@@ -64,7 +64,7 @@ WORD_KERNELS(16, Word16)
 HIPKERN_KERNEL(copy_stretch, kStreamThreads, char* target, const char* source, u64 nbytes) {
   // A GPU loads only aligned words. It joins each from two, which the margin keeps inside the source.
   const u32 shift = kOnCpu ? 0 : (u64(source) - u64(target)) % sizeof(Word16);
-  const Stretch stretch(target, nbytes, shift ? sizeof(Word16) : 0);
+  const DenseBytes stretch(target, nbytes, shift ? sizeof(Word16) : 0);
   Word16* const to = reinterpret_cast<Word16*>(target + stretch.head);
   const char* const start = source + stretch.head - shift;
   stretch.for_each_part([&](u64 first, u64 end) {
@@ -81,7 +81,7 @@ HIPKERN_KERNEL(copy_stretch, kStreamThreads, char* target, const char* source, u
 
 // The pattern is that of the first 16 bytes, and repeats.
 HIPKERN_KERNEL(fill_stretch, kStreamThreads, char* target, Word16 pattern, u64 nbytes) {
-  const Stretch stretch(target, nbytes);
+  const DenseBytes stretch(target, nbytes);
   const Word16 word = straddling(pattern, pattern, stretch.head % sizeof(Word16));
   Word16* const to = reinterpret_cast<Word16*>(target + stretch.head);
   stretch.for_each_part([&](u64 first, u64 end) {
@@ -96,7 +96,7 @@ HIPKERN_KERNEL(fill_stretch, kStreamThreads, char* target, Word16 pattern, u64 n
 #ifdef HIPKERN_CPU
 // A copy that leaves the target in no core's cache.
 HIPKERN_KERNEL(send_stretch, kStreamThreads, char* target, const char* source, u64 nbytes) {
-  const Stretch stretch(target, nbytes);
+  const DenseBytes stretch(target, nbytes);
   const auto to = reinterpret_cast<__m128i*>(target + stretch.head);
   const auto from = reinterpret_cast<const __m128i_u*>(source + stretch.head);
   stretch.for_each_part([=](u64 first, u64 end) {

@@ -21,6 +21,7 @@ namespace hipkern::cpu {
   X(hipErrorNoBinaryForGpu, 209, "no kernel image is available for the device") \
   X(hipErrorInvalidHandle, 400, "invalid resource handle")                      \
   X(hipErrorNotFound, 500, "named symbol not found")                            \
+  X(hipErrorNotReady, 600, "device not ready")                                  \
   X(hipErrorContextIsDestroyed, 709, "context is destroyed")                    \
   X(hipErrorLaunchFailure, 719, "unspecified launch failure")                   \
   X(hipErrorNotSupported, 801, "operation not supported")

@@ -72,7 +72,10 @@ HIP_ENTRY Status hipStreamSynchronize(Stream* stream) {
   return check_stream(stream);
 }
 
-HIP_ENTRY Status hipStreamQuery(Stream* stream) { return check_stream(stream); }
+HIP_ENTRY Status hipStreamQuery(Stream* stream) {
+  if (const Status status = check_stream(stream)) return status;
+  return is_launch_running() ? hipErrorNotReady : hipSuccess;
+}
 
 HIP_ENTRY Status hipStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
   if (!events.contains(event) || !is_stream(stream)) return fail(hipErrorInvalidHandle);

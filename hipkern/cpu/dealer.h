@@ -42,13 +42,13 @@ class Dealer {
  private:
   static constexpr unsigned kBatchesPerWorker = 32;  // More would even out the load better, but heat the counters.
 
-  struct alignas(64) Stretch {
+  struct alignas(64) Cursor {
     std::atomic<unsigned long long> next;
   };
 
   unsigned long long first_batch(unsigned stretch) const { return batches_ * stretch / used_; }
 
-  std::vector<Stretch> stretches_;
+  std::vector<Cursor> stretches_;
   unsigned long long blocks_ = 0, batch_blocks_ = 1, batches_ = 0;
   unsigned used_ = 1;
   alignas(64) std::atomic<unsigned long long> claimed_{0};

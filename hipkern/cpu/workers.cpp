@@ -35,6 +35,7 @@ class Workers {
   }
 
   void wait() { const std::lock_guard turn(launching_); }
+  bool is_running() { return !std::unique_lock(launching_, std::try_to_lock); }
 
  private:
   // The fields of `state_`: whether helpers may still join the launch, how many are in it, the number of the last one
@@ -150,5 +151,6 @@ std::string run_launches(const Launch* launches, size_t count, Author author) {
 }
 
 void wait_for_launches() { workers().wait(); }
+bool is_launch_running() { return workers().is_running(); }
 
 }  // namespace hipkern::cpu

@@ -18,5 +18,6 @@ std::string run_launches(const Launch* launches, size_t count, Author author);
 
 // Returns once the launch that another thread may be running has ended.
 void wait_for_launches();
+bool is_launch_running();
 
 }  // namespace hipkern::cpu

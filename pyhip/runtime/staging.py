@@ -5,36 +5,42 @@ The driver does the same on one thread, where the copy is several times slower t
 
 import itertools
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyhip.runtime.api import is_done
 from pyhip.runtime.copying import copy_on_device, copy_past_caches
-from pyhip.runtime.device import Device, one_per_device
+from pyhip.runtime.device import Device, host_device, one_per_device
 from pyhip.runtime.handles import RawEvent
 from pyhip.runtime.pinned import pinned_empty
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
-from pyhip.runtime.shapes import c_strides, power_of_two_within
-from pyhip.runtime.span import Span
+from pyhip.runtime.shapes import power_of_two_within
+from pyhip.runtime.span import Span, host_address
 
-_BYTE = np.dtype(np.uint8)
 # More slabs overlap better, but each costs a few calls.
 _FEWEST_SLABS, _LEAST_SLAB_BYTES, _MOST_SLAB_BYTES = 2, 2**20, 2**25
 _SMALL_SLOT_BYTES = 2**22  # Pinning the large slots takes 30 ms.
+_HUGE_PAGE_BYTES = 2**21
+
+Host = NDArray[Any]
 
 
 class _Slot:
     """Pinned memory for one slab, and the event that follows its trip on the bus."""
 
     def __init__(self, device: Device, nbytes: int) -> None:
-        self.memory = Span.of_host(pinned_empty(nbytes, _BYTE, device=device))
+        self._memory = pinned_empty(nbytes, np.uint8, device=device)
+        self.address = host_address(self._memory)
         self.event = RawEvent(device.api, EVENT_WITHOUT_TIME)
 
-    def like(self, slab: Span) -> Span:
-        return self.memory.restrided(0, slab.shape, c_strides(slab.shape, 1))
+    def like(self, slab: Host) -> Host:
+        return np.ndarray(slab.shape, slab.dtype, self._memory)
+
+
+_Turns = Iterator[tuple[Host, _Slot]]
 
 
 class Staging:
@@ -45,67 +51,85 @@ class Staging:
         self._slots: dict[int, tuple[_Slot, _Slot]] = {}  # None is ever freed, which would wait for all streams.
         self._lock = threading.Lock()
 
-    def upload(self, target: int, host: NDArray[Any], stream: int) -> None:
+    def upload(self, target: int, host: Host, stream: int) -> None:
         # The bus is slow to fetch from the cores' own caches. The largest slabs do not stay there anyway.
-        copy = copy_past_caches if _slab_bytes(host) < _MOST_SLAB_BYTES else copy_on_device
-        with self._turns(host, stream) as turns:
+        kernel = copy_past_caches if _slab_bytes(host) < _MOST_SLAB_BYTES else copy_on_device
+
+        def move(turns: _Turns, address: int) -> None:
             for slab, slot in turns:
                 self._api.event_synchronize(slot.event.handle)
-                copy(slot.like(slab), slab, None)
-                self._api.upload(target, slot.memory.ptr, slab.size, stream)
+                _copy(kernel, slot.like(slab), slab)
+                self._api.upload(address, slot.address, slab.nbytes, stream)
                 self._api.event_record(slot.event.handle, stream)
-                target += slab.size
+                address += slab.nbytes
 
-    def download(self, host: NDArray[Any], source: int, stream: int) -> None:
-        def unload(slab: Span, slot: _Slot) -> None:
+        self._transfer(move, target, host, stream)
+
+    def download(self, host: Host, source: int, stream: int) -> None:
+        def unload(slab: Host, slot: _Slot) -> None:
             self._api.event_synchronize(slot.event.handle)
-            copy_on_device(slab, slot.like(slab), None)
+            _copy(copy_on_device, slab, slot.like(slab))
 
-        with self._turns(host, stream) as turns:
+        def move(turns: _Turns, address: int) -> None:
             previous = None
             for slab, slot in turns:
-                self._api.download(slot.memory.ptr, source, slab.size, stream)
+                self._api.download(slot.address, address, slab.nbytes, stream)
                 self._api.event_record(slot.event.handle, stream)
-                source += slab.size
+                address += slab.nbytes
                 if previous:
                     unload(*previous)
                 previous = slab, slot
             if previous:
                 unload(*previous)
 
-    @contextmanager
-    def _turns(self, host: NDArray[Any], stream: int) -> Iterator[Iterator[tuple[Span, _Slot]]]:
-        """Each slab with its slot. The bus is done with both slots before the next transfer gets them."""
+        self._transfer(move, source, host, stream)
+
+    def _transfer(self, move: Callable[[_Turns, int], None], address: int, host: Host, stream: int) -> None:
+        # As a generator's `with` block, this could keep the lock after Ctrl-C.
         slab_bytes = _slab_bytes(host)
+        slabs = (slab for part in _untyped_parts(host) for slab in _slabs(part, slab_bytes))
         room = _SMALL_SLOT_BYTES if slab_bytes <= _SMALL_SLOT_BYTES else _MOST_SLAB_BYTES
         with self._lock:
             if room not in self._slots:
                 self._slots[room] = _Slot(self._device, room), _Slot(self._device, room)
             try:
-                yield zip(_slabs(_bytes_of(host), slab_bytes), itertools.cycle(self._slots[room]))
+                move(zip(slabs, itertools.cycle(self._slots[room])), address)
             finally:
                 self._api.stream_synchronize(stream)
 
 
-def _slab_bytes(host: NDArray[Any]) -> int:
+def _copy(kernel: Callable[[Span, Span, None], None], target: Host, source: Host) -> None:
+    """The cores may be at another thread's long launch, or have stayed behind in a parent process."""
+    cores = host_device()
+    if cores.driver.forked or not is_done(cores.api.stream_query, 0):
+        target[...] = source
+    else:
+        kernel(Span.of_host(target), Span.of_host(source), None)
+
+
+def _slab_bytes(host: Host) -> int:
     return min(max(power_of_two_within(host.nbytes // _FEWEST_SLABS), _LEAST_SLAB_BYTES), _MOST_SLAB_BYTES)
 
 
-def _bytes_of(host: NDArray[Any]) -> Span:
-    span = Span.of_host(host)
-    if span.is_contiguous:
-        return span.restrided(0, (host.nbytes,), (1,), _BYTE)
-    return span.restrided(0, (*host.shape, host.itemsize), (*host.strides, 1), _BYTE)
+def _untyped_parts(host: Host) -> list[Host]:
+    host = np.asarray(host).view(f"V{host.itemsize}")
+    if not host.flags.c_contiguous:
+        return [host if host.itemsize <= _LEAST_SLAB_BYTES else host[..., None].view("V1")]
+    whole = host.reshape(-1).view("V1")
+    if host.nbytes < _MOST_SLAB_BYTES:
+        return [whole]
+    # So large an array gets fresh pages, which take longer than the copy. Cut on them, no core has to wait for two.
+    head = _HUGE_PAGE_BYTES - host_address(whole) % _HUGE_PAGE_BYTES
+    return [whole[:head], whole[head:]]
 
 
-def _slabs(whole: Span, most: int) -> Iterator[Span]:
-    """Views of at most so many elements, which cover it in C order."""
-    rows = whole.shape[0]
-    if step := most // (whole.size // rows):
-        yield from (whole[start : start + step] for start in range(0, rows, step))
+def _slabs(whole: Host, most_bytes: int) -> Iterator[Host]:
+    """Views that cover it in C order."""
+    if step := most_bytes // (whole.nbytes // len(whole)):
+        yield from (whole[start : start + step] for start in range(0, len(whole), step))
     else:
-        for row in range(rows):
-            yield from _slabs(whole[row], most)
+        for row in whole:
+            yield from _slabs(row, most_bytes)
 
 
 staging_of = one_per_device(Staging)

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
 
 
 class StreamingKernel:
-    """A built-in kernel that walks its operands as hipkern/walk.h does, with any number of blocks."""
+    """A built-in kernel that works with any number of blocks. Most walk their operands as hipkern/walk.h does."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel

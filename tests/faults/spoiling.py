@@ -1,6 +1,5 @@
 """Runs a scenario again and again behind proxy.cpp, and spoils one call of the runtime, or one step, each time."""
 
-import contextlib
 import ctypes
 import functools
 import gc
@@ -20,6 +19,7 @@ from pyhip.runtime.image import Image
 from pyhip.runtime.platforms.calls import CALLS, OUT_OF_MEMORY
 from pyhip.runtime.platforms.hip import PROPERTIES_LAYOUTS, CpuDriver
 from tests.faults.scenarios import SCENARIOS
+from tests.faults.stepping import interrupted
 
 LAUNCH_FAILURE, CTRL_C = 719, 0
 LAUNCHING = [CpuDriver.launch_symbol, CpuDriver.launch_all_symbol]
@@ -151,20 +151,11 @@ def own_and_drop():
 
 
 def left_after_ctrl_c(number):
-    """Interrupts at that call or return, which is where Python looks for signals. None if there are not so many."""
-    steps = itertools.count()
-
-    def step(frame, event, function):
-        if Path(frame.f_code.co_filename).stem in OWNING_MODULES and event != "c_call" and next(steps) == number:
-            raise KeyboardInterrupt
-
-    with contextlib.suppress(KeyboardInterrupt):
-        sys.setprofile(step)
-        own_and_drop()
-    sys.setprofile(None)
+    """None if there are not so many steps."""
+    was_reached = interrupted(own_and_drop, number, OWNING_MODULES)[0]
     pyhip.device().trim()
     left = proxy_variable(ctypes.c_long, "proxy_alive").value, pyhip.device().allocated_bytes
-    return left if next(steps) > number else None
+    return left if was_reached else None
 
 
 def problems_between_calls():

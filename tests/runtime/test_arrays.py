@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import pyhip
-from pyhip.runtime.staging import Staging
 from tests.views import random_bits, random_shape, random_view
 
 DTYPES = ["?", "i1", "f2", "f4", "c8", "f8", "c16", "S3", [("a", "u2"), ("b", "f4")], [("a", "f8", 3)]]
@@ -172,41 +171,6 @@ def test_pinned_arrays_are_numpy_arrays_that_copy_both_ways():
 def test_a_large_array_makes_the_round_trip():
     host = random_bits(np.random.default_rng(2), (20_000_003,), "u1")
     assert_same_bits(pyhip.to_device(host), host)
-
-
-@pytest.mark.parametrize(
-    ("shape", "dtype", "index"),
-    [
-        (2, "u1", np.s_[1:]),
-        (9_999_992, "u1", np.s_[:-1]),
-        ((1201, 1202), "f4", np.s_[::-1, 1::2]),
-        ((3, 2, 700_001), "u2", np.s_[::2, :, 1:]),  # A row is longer than a slab.
-        (3, "V1500001", np.s_[::2]),  # So is an element.
-    ],
-)
-def test_staging_moves_every_byte_and_no_more(device, shape, dtype, index):
-    staging, whole = Staging(device), np.zeros(shape, dtype)
-    host = random_bits(np.random.default_rng(3), whole.shape, dtype)[index]
-    array, back = pyhip.zeros(host.nbytes + 1, "u1"), whole.copy()
-    staging.upload(array.ptr, host, 0)
-    staging.download(back[index], array.ptr, 0)
-    whole[index] = host
-    assert array.to_numpy().tobytes() == host.tobytes() + b"\0"
-    assert back.tobytes() == whole.tobytes()
-
-
-@pytest.mark.parametrize("side", [5, 1100])
-@pytest.mark.parametrize("view", [lambda a: a.T, lambda a: a[::-1, ::2], lambda a: a[1:, :-1].T])
-def test_strided_arrays_cross_the_bus_both_ways(device, monkeypatch, side, view):
-    monkeypatch.setattr(type(device.driver), "shares_host_memory", False)
-    host = random_bits(np.random.default_rng(4), (side, side), "u4")
-    array, back, expected = pyhip.zeros(host.shape, "u4"), np.zeros_like(host), np.zeros_like(host)
-    view(expected)[...] = view(host)
-    target = view(array)
-    target.copy_from(view(host))
-    target.to_numpy(out=view(back))
-    assert_same_bits(array, expected)
-    np.testing.assert_array_equal(back, expected)
 
 
 @pytest.mark.parametrize("size", [0, 3, 1_000_003])

@@ -10,13 +10,13 @@ struct alignas(16) Word16 {
   u64 low, high;
 };
 
-// A stretch has a middle of whole words, which starts on a line of the target, and a few bytes before and after that.
-struct Stretch {
+// A stretch has a middle of whole words, which starts on a line of the target, and a few bytes before and after it.
+struct DenseBytes {
   static constexpr u32 kLine = 128, kWordsPerThread = 2;
   static constexpr u32 kWordsPerTask = kOnCpu ? kLine / sizeof(Word16) : kStreamThreads * kWordsPerThread;
 
   // The middle keeps `margin` bytes away from both ends.
-  HIPKERN_DEVICE Stretch(const char* target, u64 nbytes, u32 margin = 0) : nbytes(nbytes) {
+  HIPKERN_DEVICE DenseBytes(const char* target, u64 nbytes, u32 margin = 0) : nbytes(nbytes) {
     head = smaller<u64>(margin + -(u64(target) + margin) % kLine, nbytes);
     words = nbytes - head > margin ? (nbytes - head - margin) / sizeof(Word16) : 0;
   }
@@ -45,7 +45,7 @@ struct Stretch {
 // Stores `value(n)` as word `n`, for this thread's words of a part. All loads come before the first store.
 template <class Value>
 HIPKERN_DEVICE void store_words(Word16* target, u64 first, u64 end, Value value) {
-  constexpr int kCount = Stretch::kWordsPerThread;
+  constexpr int kCount = DenseBytes::kWordsPerThread;
   for (first += thread_id(); first < end; first += kCount * kStreamThreads) {
     Word16 values[kCount];
     for_each<kCount>(kCount, [&](int i) { values[i] = value(smaller(first + i * kStreamThreads, end - 1)); });

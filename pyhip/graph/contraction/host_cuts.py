@@ -22,6 +22,7 @@ _MAX_PITCH_EXCESS = 15  # What `pitch_for` adds.
 _FEW_COLUMNS, _FEW_STREAMS = 16, 16
 _WANTED_TASKS, _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 64, 512, 1 << 18
 _MIN_CYCLES_PER_SPLIT = 100_000  # Less is not worth adding up.
+# A smaller job is one block, and no tile is made so small that a core gets less than its minimum.
 _CYCLES_WORTH_WAKING_CORES, _MIN_CYCLES_PER_CORE = 50_000, 8_000
 _BLOCKS_PER_CORE = 8
 _LAUNCH_CYCLES, _MAX_LAUNCHES = 1 << 30, 1 << 12  # Ctrl-C takes effect between launches.

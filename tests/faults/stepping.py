@@ -1,0 +1,33 @@
+"""Raises Ctrl-C at each call and return in turn, which is where Python looks for signals."""
+
+import itertools
+import sys
+from pathlib import Path
+
+
+def interrupted(work, number, modules):
+    """Whether `work` has that many steps in those modules, and the exception, which keeps its frames alive."""
+    steps = itertools.count()
+
+    def step(frame, event, function):
+        if Path(frame.f_code.co_filename).stem in modules and event != "c_call" and next(steps) == number:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(step)
+        work()
+    except KeyboardInterrupt as interruption:
+        return True, interruption
+    finally:
+        sys.setprofile(None)
+    return next(steps) > number, None  # A finalizer swallows it.
+
+
+def each_interruption(work, modules):
+    """Yields after each, while its traceback is still held, as an `except` block or a debugger holds it."""
+    for number in itertools.count():
+        was_reached, _held = interrupted(work, number, modules)
+        if not was_reached:
+            break
+        yield number
+    assert number > 30
