@@ -58,7 +58,8 @@ class Executor:
             last.plan.run(last.addresses)
             return
         spans = checked_spans(graph.schedule, buffers, self.device, self.requires_device_memory)
-        with on_stream(self.device, resolve_stream(self.device, stream)):
+
+        def run() -> None:
             for uid, span in spans.items():
                 if graph.schedule.tensors[uid].is_host_scalar:
                     spans[uid] = to_device(span, device=self.device)
@@ -70,6 +71,8 @@ class Executor:
                     self._last_calls.clear()
                 self._last_calls[id(graph)] = _Call(graph, identity, plan, addresses)
             plan.run(addresses)
+
+        on_stream(self.device, resolve_stream(self.device, stream), run)
 
     def plan(self, graph: Graph) -> Plan:
         """The graph's plan, from the cache if it is there. Its `arena_bytes` is the memory that an execution adds."""

@@ -9,15 +9,16 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 _BUSY_TIMEOUT_S = 60.0
 _TIDYING_ATTEMPTS = 8
 # Up to SQLite 3.51.2, a checkpoint that runs beside a write can corrupt the file. The automatic ones can run so, and
 # this kind holds the writers back.
 _CHECKPOINT, _COMMITS_PER_CHECKPOINT = "PRAGMA wal_checkpoint(RESTART)", 256
+_T = TypeVar("_T")
 
 in_use = threading.RLock()
 """Held around each use of a connection, and across a fork."""
@@ -39,15 +40,16 @@ class Connection:
     def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         return self._opened().execute(statement, values).fetchall()
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transact(self, work: Callable[[], _T]) -> _T:
+        """As a generator's `with` block, this could leave the transaction open after Ctrl-C."""
         with self._opened():
             self.execute("BEGIN IMMEDIATE")
-            yield
+            result = work()
         self._commits += 1
         if self._commits % _COMMITS_PER_CHECKPOINT == 0:
             with contextlib.suppress(sqlite3.Error):  # The commit stands without it.
                 self.execute(_CHECKPOINT)
+        return result
 
     def start_log(self) -> None:
         deadline = time.monotonic() + _BUSY_TIMEOUT_S

@@ -72,11 +72,11 @@ class Database:
         self._path, self._connection = path, Connection(path, writable)
         self._close = weakref.finalize(self, self._connection.release)
         try:
-            with self._in_use():
+            with in_use, self._while_open():
                 if writable:
                     path.parent.mkdir(parents=True, exist_ok=True)
                 if writable and self._is_blank():
-                    self._create()
+                    self._connection.transact(self._create)
                 self._verify()
         except BaseException:
             self._close()
@@ -96,17 +96,19 @@ class Database:
     def append(self, key: str, model: str, record: Record, after: Record | None) -> bool:
         """Adds a record, unless someone else has added one since `after` was read."""
         columns = [*_encoded(key, model), record.to_json()]
-        with self._in_use():
-            self._connection.start_log()
-            with self._connection.transaction():
-                if self.latest(key, model) != after:
-                    return False
+
+        def insert() -> bool:
+            if is_unchanged := self.latest(key, model) == after:
                 self._connection.execute(_INSERT, (*columns, _checksum(*columns)))
-        return True
+            return is_unchanged
+
+        with in_use, self._while_open():
+            self._connection.start_log()
+            return self._connection.transact(insert)
 
     def _select(self, query: str, key: str, model: str) -> list[Record]:
         identity = _encoded(key, model)
-        with self._in_use():
+        with in_use, self._while_open():
             rows = self._connection.execute(query, identity)
         if any(not isinstance(text, bytes) or _checksum(*identity, text) != checksum for text, checksum in rows):
             raise self._damaged(f"the record of {key!r} does not match its checksum")
@@ -121,10 +123,9 @@ class Database:
         return self._path.stat().st_size == 0
 
     def _create(self) -> None:
-        with self._connection.transaction():
-            if self._is_blank():  # Or another process was quicker.
-                for statement in _SCHEMA:
-                    self._connection.execute(statement)
+        if self._is_blank():  # Or another process was quicker.
+            for statement in _SCHEMA:
+                self._connection.execute(statement)
 
     def _verify(self) -> None:
         if self._value("PRAGMA application_id") != _APPLICATION_ID:
@@ -146,14 +147,10 @@ class Database:
             )
 
     @contextlib.contextmanager
-    def _in_use(self) -> Iterator[None]:
-        with in_use, self._translating_errors():
-            if not self._close.alive:
-                raise ClosedError(f"the store {self._path} is closed. Use it before close(), or open it again.")
-            yield
-
-    @contextlib.contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _while_open(self) -> Iterator[None]:
+        """Translates errors. It holds no lock, which a generator could keep after Ctrl-C."""
+        if not self._close.alive:
+            raise ClosedError(f"the store {self._path} is closed. Use it before close(), or open it again.")
         try:
             yield
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:

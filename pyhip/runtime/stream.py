@@ -2,9 +2,9 @@
 
 import ctypes
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from pyhip.errors import ArgumentTypeError, ArgumentValueError
 from pyhip.runtime.api import is_done, poll_until_done
@@ -13,6 +13,7 @@ from pyhip.runtime.handles import Handle, RawEvent, Resource
 from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
 
 _STREAM_OF_EACH_THREAD = 2
+_T = TypeVar("_T")
 
 
 class Stream(Handle):
@@ -66,14 +67,14 @@ StreamLike = Stream | int | Any
 """A stream of pyhip's or of another library, a raw handle, or None for the current stream."""
 
 
-@contextmanager
-def on_stream(device: Device, stream: Stream | None) -> Iterator[None]:
-    """Makes a stream current. Unlike `with stream:` it takes None, for the default stream."""
-    selection.push(device, stream)
+def on_stream(device: Device, stream: Stream | None, work: Callable[[], _T]) -> _T:
+    """Does it with a stream current. Unlike `with stream:` it takes None, and Ctrl-C cannot leave the choice made."""
+    outer = selection.device, selection.stream
     try:
-        yield
+        selection.device, selection.stream = device, stream
+        return work()
     finally:
-        selection.pop()
+        selection.device, selection.stream = outer
 
 
 def default_if_legacy(handle: int) -> int:

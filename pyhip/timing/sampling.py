@@ -6,7 +6,7 @@ import math
 import numbers
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -96,11 +96,15 @@ def bench(
         return call_with(*map_items(args, replace))
 
     timed = choose_stream(target, stream, loans)
-    with stopwatch_of(target).lock, _alone_on(target, timed):
+
+    def measure() -> Timing:
         sampler = _Sampler(target, timed, Copies(list(arrays.values()), timed), call_on, cold)
         method = sampler.choose_method()
         samples, settled = _until_settled(lambda: sampler.batch(method), timeout_s)
-    return Timing(tuple(samples), method, settled, target, nbytes, flops)
+        return Timing(tuple(samples), method, settled, target, nbytes, flops)
+
+    with stopwatch_of(target).lock:
+        return _alone_on(target, timed, measure)
 
 
 def _find_arrays(args: tuple[object, ...]) -> tuple[dict[int, Span], list[Loan]]:
@@ -112,15 +116,13 @@ def _find_arrays(args: tuple[object, ...]) -> tuple[dict[int, Span], list[Loan]]
     return own | {key: loan.span for key, loan in loans.items()}, list(loans.values())
 
 
-@contextlib.contextmanager
-def _alone_on(device: Device, stream: Stream | None) -> Iterator[None]:
-    """Makes the stream current, on an idle device."""
+def _alone_on(device: Device, stream: Stream | None, measure: Callable[[], Timing]) -> Timing:
+    """Does it with the stream current, on an idle device."""
     device.synchronize()
-    if isinstance(stream, ForeignStream):
-        stream.exclusive = True
     try:
-        with on_stream(device, stream):
-            yield
+        if isinstance(stream, ForeignStream):
+            stream.exclusive = True
+        return on_stream(device, stream, measure)
     finally:
         if isinstance(stream, ForeignStream):
             stream.exclusive = False

@@ -9,8 +9,7 @@ import functools
 import gc
 import statistics
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -108,22 +107,25 @@ class Stopwatch:
     ) -> list[float]:
         api, handle = self.device.api, stream_handle(self.device, stream)
         record, spans = api.event_record, []
+
+        def queue(group: list[tuple[tuple[int, int], Action]]) -> None:
+            for (start, stop), call in group:
+                before_each()
+                record(start, handle)
+                call()
+                record(stop, handle)
+                if self._gate[1]:
+                    break
+
         before_all()
         for first in range(0, len(calls), _CALLS_PER_GATE):
             group = list(zip(self._event_pairs, calls[first:], strict=False))
-            with self._held_back(stream, _MIN_GATE_TIMEOUT_S + _HOST_TIME_MARGIN * len(group) * host_s):
-                for (start, stop), call in group:
-                    before_each()
-                    record(start, handle)
-                    call()
-                    record(stop, handle)
-                    if self._gate[1]:
-                        break
+            timeout_s = _MIN_GATE_TIMEOUT_S + _HOST_TIME_MARGIN * len(group) * host_s
+            self._behind_gate(functools.partial(queue, group), stream, timeout_s)
             spans += [elapsed_seconds(self.device, *pair) for pair, _ in group]
         return spans
 
-    @contextmanager
-    def _held_back(self, stream: Stream | None, timeout_s: float) -> Iterator[None]:
+    def _behind_gate(self, queue: Action, stream: Stream | None, timeout_s: float) -> None:
         self._gate[:] = 0
         collecting = gc.isenabled()
         try:
@@ -131,7 +133,7 @@ class Stopwatch:
             if self.device.driver.asynchronous:
                 gate = ctypes.c_void_p(self._gate.ctypes.data)
                 self._wait_at_gate.launch(1, 1, gate, int(timeout_s * 1e9), stream=stream)
-            yield
+            queue()
         finally:
             self._gate[0] = 1
             if collecting:

@@ -1,20 +1,27 @@
 """Ctrl-C, a killed compiler and a kernel that faults. test_failing_calls.py interrupts each call of the runtime."""
 
+import gc
+import itertools
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import pyhip
+from pyhip.graph import GraphBuilder, create_executor
 from pyhip.runtime.compilers.build import compile_module
 from pyhip.runtime.compilers.gcc import Gcc
 from pyhip.runtime.compilers.source import Source
+from pyhip.runtime.device import selection
 from pyhip.runtime.memory import Allocation
+from pyhip.timing import sampling
 from tests.conftest import ROOT
+from tests.faults.stepping import each_interruption
 
 # A job in the background would ignore the signal.
 TAKE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
@@ -182,3 +189,32 @@ def test_an_allocation_that_ctrl_c_left_unfinished_ends_quietly(monkeypatch):
     monkeypatch.setattr(sys, "unraisablehook", complaints.append)
     Allocation.__new__(Allocation)
     assert complaints == []
+
+
+def test_ctrl_c_at_any_step_of_a_check_leaves_the_store_to_other_threads_and_connections(tmp_path):
+    numbers, pool = itertools.count(), ThreadPoolExecutor(1)
+    with pyhip.ReproStore(tmp_path / "bits") as store, pyhip.ReproStore(tmp_path / "bits") as other:
+        modules = "database", "connection", "contextlib"
+        for number in each_interruption(lambda: store.check(f"cut {next(numbers)}", [1]), modules):
+            assert pool.submit(other.check, f"next {number}", [1]).result(timeout=20) == "recorded"
+            assert store.check(f"next {number}", [1]) == "matched"
+
+
+@pytest.mark.parametrize("job", ["execute", "bench"])
+def test_ctrl_c_at_any_step_of_a_job_on_a_stream_leaves_the_thread_as_it_was(device, monkeypatch, job):
+    if job == "bench" and device.is_gpu:
+        pytest.skip("takes hundreds of timings, of a GPU that other tests may share")
+    monkeypatch.setattr(sampling, "_MAX_CALLS_PER_BATCH", 1)
+    monkeypatch.setattr(sampling, "_SETTLING_BATCHES", 1)
+    builder, executor, stream = GraphBuilder(), create_executor("gpu"), pyhip.Stream()
+    builder.pointwise("neg", builder.input((9,)))
+    graph = builder.build()
+    buffers = {tensor.uid: pyhip.zeros(9, "f4") for tensor in (*graph.inputs, *graph.outputs)}
+    array = pyhip.zeros(100_000, "f4")
+    work = {
+        "execute": lambda: executor.execute(graph, buffers, stream=stream),
+        "bench": lambda: pyhip.bench(pyhip.DeviceArray.fill, array, 1, cold=False, timeout_s=0, stream=stream),
+    }[job]
+    work()
+    for _ in each_interruption(work, ("executor", "sampling", "stopwatch", "device", "contextlib")):
+        assert (selection.stream, gc.isenabled()) == (None, True)
