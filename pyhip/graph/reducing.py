@@ -20,6 +20,7 @@ from pyhip.runtime.walk import Axis, Cut, Space
 
 _REDUCTION = struct.Struct("qd4I")
 _LONGEST_KEPT_RUN = 64  # `kKeptRun` of the kernel.
+_FEW_ROWS, _RUN_OF_FEW_ROWS = 16, 128
 _FILLING_BLOCKS, _RUNS_WORTH_A_LAUNCH = 512, 8
 
 
@@ -75,7 +76,8 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
     across = _goes_across(kept.row, reduced.row, _tuning(kernel_for("along")))
     kernel = kernel_for("across" if across else "along")
     lanes_lie_apart = kind == "plain" and _is_inner(kept.row, reduced.row)
-    lanes, groups, splits = _divide(kept, reduced, across, lanes_lie_apart, kernel)
+    kept_run = _kept_run(reduced, across, inputs[0].itemsize, kernel)
+    lanes, groups, splits = _divide(kept, reduced, kept_run, across, lanes_lie_apart, kernel)
 
     target, split_stride = out, 0
     if splits > 1:
@@ -87,8 +89,8 @@ def _reduce(plan: Plan, out: View, fold: Fold, name: str, inputs: Sequence[View]
         target, split_stride = partials.narrow(axis, 0, 1), partials.byte_strides[axis]
         kept = space(out.dims, target)
 
-    along_cut = Cut(0, _rows_at_once(reduced, kernel))
-    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if across else along_cut)
+    is_whole_run = across and kept_run == kernel.run_length
+    (of_kept,) = kept.pieces(cut_row(kernel, kept, reduced, inputs) if is_whole_run else Cut(0, kept_run))
     (of_reduced,) = reduced.pieces(Cut(0, 1) if across else cut_row(kernel, reduced, kept, inputs))
     job = _REDUCTION.pack(split_stride, 1 if splits > 1 else divisor, lanes, splits, fold, lanes_lie_apart)
     nbytes = kept.size * reduced.size * BYTES_PER_ELEMENT
@@ -111,13 +113,17 @@ def _is_inner(axis: Axis, other: Axis) -> bool:
     return (axis.steps[0] or math.inf) < (other.steps[0] or math.inf)
 
 
-def _rows_at_once(reduced: Space, kernel: StreamingKernel) -> int:
-    """A core that goes along takes several short rows at a time."""
+def _kept_run(reduced: Space, across: bool, itemsize: int, kernel: StreamingKernel) -> int:
+    """How many results a thread takes at a time."""
+    if across:
+        # Memory is fastest if a core keeps all of a few rows coming, and so takes little of each.
+        is_streamed = kernel.on_cores and reduced.size <= _FEW_ROWS and itemsize >= BYTES_PER_ELEMENT
+        return _RUN_OF_FEW_ROWS if is_streamed else kernel.run_length
     return max(1, min(kernel.run_length // reduced.size, _LONGEST_KEPT_RUN)) if kernel.on_cores else 1
 
 
 def _divide(
-    kept: Space, reduced: Space, across: bool, lanes_lie_apart: bool, kernel: StreamingKernel
+    kept: Space, reduced: Space, kept_run: int, across: bool, lanes_lie_apart: bool, kernel: StreamingKernel
 ) -> tuple[int, int, int]:
     """The lanes, the groups of kept items that fill a block, and the splits. Any choice is correct; these are fast."""
     tuning = _tuning(kernel)
@@ -125,7 +131,7 @@ def _divide(
     def items(space: Space, run: int) -> int:
         return space.size // space.row.size * ceil_div(space.row.size, run)
 
-    kept_items = items(kept, kernel.run_length if across else _rows_at_once(reduced, kernel))
+    kept_items = items(kept, kept_run)
     reduced_items = items(reduced, 1 if across else kernel.run_length)
     if across:
         # Up to 32 neighbouring runs of kept items make wide accesses. The rest of the block goes down the columns.
