@@ -30,6 +30,7 @@ struct HostJob {
 struct Workspace {
   Table lanes, columns, terms;
   alignas(64) double strip[1 << 12], panel[3 << 14], totals[5 << 14];
+  double margin[2 * kCoreVector];  // Storing a column reads whole vectors.
 };
 
 template <class Unit>

@@ -26,8 +26,10 @@ template <int Width>
 inline void store_column(ElementType type, char* address, const Offsets& offsets, const double* totals) {
   if (type.storage == Storage::kF64) return scatter<double, Width>(address, offsets, totals);
   if (type.storage == Storage::kF32) return scatter<float, Width>(address, offsets, totals);
+  const auto& values = *reinterpret_cast<const double(*)[kMaxEntries]>(totals);
+  if (offsets.is_one_run()) return store(type, address, type.bytes(), offsets.count, values);
   u64 codes[kMaxEntries];
-  encode(type, offsets.count, *reinterpret_cast<const double(*)[kMaxEntries]>(totals), codes);
+  encode(type, offsets.count, values, codes);
   if (type.bytes() == 8) return scatter<u64, Width>(address, offsets, codes);
   if (type.bytes() == 4) return scatter<u32, Width>(address, offsets, codes);
   if (type.bytes() == 2) return scatter<u16, Width>(address, offsets, codes);
