@@ -12,7 +12,7 @@ from pyhip.runtime.staging import staging_of
 from pyhip.runtime.stream import StreamLike, stream_handle, wait_for_stream
 
 # Less would gain only while the cores are still awake from the last transfer.
-_MIN_STAGED_BYTES = 2**21
+_MIN_STAGED_UPLOAD, _MIN_STAGED_DOWNLOAD = 2 * 2**20, 5 * 2**20
 
 
 def upload(target: Span, host: NDArray[Any], stream: StreamLike) -> None:
@@ -25,7 +25,7 @@ def upload(target: Span, host: NDArray[Any], stream: StreamLike) -> None:
         target, host = _in_memory_order(target, host)
     landing = target if target.is_contiguous else Span.allocate(device, target.shape, target.dtype)
     handle, address, nbytes = stream_handle(device, stream), landing.ptr, host.nbytes
-    if _is_staged(host):
+    if nbytes >= _MIN_STAGED_UPLOAD and not _crosses_directly(host):
         staging_of(device).upload(address, host, handle)
     elif nbytes:
         dense = np.ascontiguousarray(host)
@@ -54,7 +54,7 @@ def _download_over_bus(host: NDArray[Any], source: Span, stream: StreamLike) -> 
         source = contiguous_copy(source, stream)
     device, nbytes = source.device, host.nbytes
     handle, address = stream_handle(device, stream), source.ptr
-    if _is_staged(host):
+    if nbytes >= _MIN_STAGED_DOWNLOAD and not _crosses_directly(host):
         staging_of(device).download(host, address, handle)
     elif nbytes:
         landing = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
@@ -76,5 +76,5 @@ def _in_memory_order(span: Span, host: NDArray[Any]) -> tuple[Span, NDArray[Any]
     return span.transpose(order), host.transpose(order)
 
 
-def _is_staged(host: NDArray[Any]) -> bool:
-    return host.nbytes >= _MIN_STAGED_BYTES and not (host.flags.c_contiguous and is_pinned(host))
+def _crosses_directly(host: NDArray[Any]) -> bool:
+    return host.flags.c_contiguous and is_pinned(host)

@@ -43,7 +43,7 @@ def test_staging_moves_every_byte_and_no_more(device, monkeypatch, cores_are_fre
     assert back.tobytes() == whole.tobytes()
 
 
-@pytest.mark.parametrize("side", [5, 1100])
+@pytest.mark.parametrize("side", [5, 1700])
 @pytest.mark.parametrize("view", [lambda a: a.T, lambda a: a[::-1, ::2], lambda a: a[1:, :-1].T])
 def test_strided_arrays_cross_the_bus_both_ways(device, monkeypatch, side, view):
     monkeypatch.setattr(type(device.driver), "shares_host_memory", False)
