@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from pyhip.runtime.api import is_done
 from pyhip.runtime.copying import copy_on_device, copy_past_caches
 from pyhip.runtime.device import Device, host_device, one_per_device
-from pyhip.runtime.handles import RawEvent
 from pyhip.runtime.pinned import pinned_empty
-from pyhip.runtime.platforms.calls import EVENT_WITHOUT_TIME
 from pyhip.runtime.shapes import power_of_two_within
 from pyhip.runtime.span import Span, host_address
 
@@ -26,29 +24,20 @@ _SMALL_SLOT_BYTES = 2**22  # Pinning the large slots takes 30 ms.
 _HUGE_PAGE_BYTES = 2**21
 
 Host = NDArray[Any]
-
-
-class _Slot:
-    """Pinned memory for one slab, and the event that follows its trip on the bus."""
-
-    def __init__(self, device: Device, nbytes: int) -> None:
-        self._memory = pinned_empty(nbytes, np.uint8, device=device)
-        self.address = host_address(self._memory)
-        self.event = RawEvent(device.api, EVENT_WITHOUT_TIME)
-
-    def like(self, slab: Host) -> Host:
-        return np.ndarray(slab.shape, slab.dtype, self._memory)
-
-
-_Turns = Iterator[tuple[Host, _Slot]]
+_Turns = Iterator[tuple[Host, Host]]
+"""Each slab, and pinned memory of its shape. Two slots take turns at that."""
 
 
 class Staging:
-    """Each call moves a host array with any strides to or from dense memory of the device, and waits for that."""
+    """Each call moves a host array with any strides to or from dense memory of the device, and waits for that.
+
+    One slab at most is on the bus, so a wait for the stream tells when its slot is free. An event would tell too early
+    on AMD's emulated gfx942.
+    """
 
     def __init__(self, device: Device) -> None:
         self._device, self._api = device, device.api
-        self._slots: dict[int, tuple[_Slot, _Slot]] = {}  # None is ever freed, which would wait for all streams.
+        self._slots: dict[int, Host] = {}  # None is ever freed, which would wait for all streams.
         self._lock = threading.Lock()
 
     def upload(self, target: int, host: Host, stream: int) -> None:
@@ -56,31 +45,25 @@ class Staging:
         kernel = copy_past_caches if _slab_bytes(host) < _MOST_SLAB_BYTES else copy_on_device
 
         def move(turns: _Turns, address: int) -> None:
-            for slab, slot in turns:
-                self._api.event_synchronize(slot.event.handle)
-                _copy(kernel, slot.like(slab), slab)
-                self._api.upload(address, slot.address, slab.nbytes, stream)
-                self._api.event_record(slot.event.handle, stream)
+            for slab, pinned in turns:
+                _copy(kernel, pinned, slab)
+                self._api.stream_synchronize(stream)
+                self._api.upload(address, host_address(pinned), slab.nbytes, stream)
                 address += slab.nbytes
 
         self._transfer(move, target, host, stream)
 
     def download(self, host: Host, source: int, stream: int) -> None:
-        def unload(slab: Host, slot: _Slot) -> None:
-            self._api.event_synchronize(slot.event.handle)
-            _copy(copy_on_device, slab, slot.like(slab))
-
         def move(turns: _Turns, address: int) -> None:
-            previous = None
-            for slab, slot in turns:
-                self._api.download(slot.address, address, slab.nbytes, stream)
-                self._api.event_record(slot.event.handle, stream)
-                address += slab.nbytes
-                if previous:
-                    unload(*previous)
-                previous = slab, slot
-            if previous:
-                unload(*previous)
+            arrived = None
+            for slab, pinned in turns:
+                self._api.download(host_address(pinned), address, slab.nbytes, stream)
+                if arrived:
+                    _copy(copy_on_device, *arrived)
+                self._api.stream_synchronize(stream)
+                arrived, address = (slab, pinned), address + slab.nbytes
+            if arrived:
+                _copy(copy_on_device, *arrived)
 
         self._transfer(move, source, host, stream)
 
@@ -91,9 +74,10 @@ class Staging:
         room = _SMALL_SLOT_BYTES if slab_bytes <= _SMALL_SLOT_BYTES else _MOST_SLAB_BYTES
         with self._lock:
             if room not in self._slots:
-                self._slots[room] = _Slot(self._device, room), _Slot(self._device, room)
+                self._slots[room] = pinned_empty((2, room), np.uint8, device=self._device)
             try:
-                move(zip(slabs, itertools.cycle(self._slots[room])), address)
+                turns = zip(slabs, itertools.cycle(self._slots[room]))
+                move(((slab, np.ndarray(slab.shape, slab.dtype, slot)) for slab, slot in turns), address)
             finally:
                 self._api.stream_synchronize(stream)
 

@@ -1,5 +1,6 @@
 """Transfers through pinned slabs. On the CPU platform they are made to go as they do to a GPU."""
 
+import ctypes
 import threading
 
 import numpy as np
@@ -55,6 +56,31 @@ def test_strided_arrays_cross_the_bus_both_ways(device, monkeypatch, side, view)
     target.to_numpy(out=view(back))
     np.testing.assert_array_equal(array.to_numpy(), expected)
     np.testing.assert_array_equal(back, expected)
+
+
+class LateBus:
+    """Stands in for the runtime. Its copies happen as late as they may: when the stream is waited for."""
+
+    def __init__(self):
+        self.queued = []
+
+    def upload(self, target, source, nbytes, stream):
+        self.queued.append((target, source, nbytes))
+
+    download = upload
+
+    def stream_synchronize(self, stream):
+        while self.queued:
+            ctypes.memmove(*self.queued.pop(0))
+
+
+def test_no_slot_is_used_while_the_bus_may_have_it(device):
+    staging, host = Staging(device), random_bits(np.random.default_rng(5), (3_900_000,), "u1")
+    staging._api, far, back = LateBus(), np.zeros_like(host), np.zeros_like(host)
+    staging.upload(far.ctypes.data, host, 0)
+    assert np.array_equal(far, host)
+    staging.download(back, far.ctypes.data, 0)
+    assert np.array_equal(back, host)
 
 
 def round_trip(staging, array, value):
