@@ -41,7 +41,7 @@ class Connection:
         return self._opened().execute(statement, values).fetchall()
 
     def transact(self, work: Callable[[], _T]) -> _T:
-        """As a generator's `with` block, this could leave the transaction open after Ctrl-C."""
+        """It takes `work`, since a generator's `with` block could leave the transaction open after Ctrl-C."""
         with self._opened():
             self.execute("BEGIN IMMEDIATE")
             result = work()

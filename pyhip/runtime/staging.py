@@ -68,7 +68,7 @@ class Staging:
         self._transfer(move, source, host, stream)
 
     def _transfer(self, move: Callable[[_Turns, int], None], address: int, host: Host, stream: int) -> None:
-        # As a generator's `with` block, this could keep the lock after Ctrl-C.
+        """It takes `move`, since a generator's `with` block could keep the lock after Ctrl-C."""
         slab_bytes = _slab_bytes(host)
         slabs = (slab for part in _untyped_parts(host) for slab in _slabs(part, slab_bytes))
         room = _SMALL_SLOT_BYTES if slab_bytes <= _SMALL_SLOT_BYTES else _MOST_SLAB_BYTES
