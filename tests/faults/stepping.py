@@ -10,7 +10,9 @@ def interrupted(work, number, modules):
     steps = itertools.count()
 
     def step(frame, event, function):
-        if Path(frame.f_code.co_filename).stem in modules and event != "c_call" and next(steps) == number:
+        # A profiler also sees a lock's `__enter__` return, but a signal waits until its `with` block has begun.
+        takes_signals = event != "c_call" and not (event == "c_return" and function.__name__ == "__enter__")
+        if takes_signals and Path(frame.f_code.co_filename).stem in modules and next(steps) == number:
             raise KeyboardInterrupt
 
     try:
