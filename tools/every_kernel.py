@@ -21,7 +21,7 @@ from pyhip.graph.tensor import ELEMENTS, DataType, Tensor
 from pyhip.runtime import memory
 from pyhip.runtime.builtins import built_code, built_files, builtin_kernel
 from pyhip.runtime.code.code_object import read_code_object
-from pyhip.runtime.copying import copy_past_caches
+from pyhip.runtime.copying import copy_on_device
 from pyhip.runtime.elements import ELEMENT_TYPES, parse_dtype
 from pyhip.runtime.image import Image
 from pyhip.runtime.kernel import Kernel
@@ -67,7 +67,7 @@ def hash_copy_and_fill() -> None:
         pyhip.hash_buffer(array)
         array.copy_from(array.copy())
         if array.device.driver.shares_host_memory:
-            copy_past_caches(array, array.copy(), None)
+            copy_on_device(array, array.copy(), None, past_caches=True)
         array.fill(b"abc" if array.dtype.kind == "S" else 1)
         if shape in SHAPES[:3]:
             pyhip.hash_buffer(array.broadcast_to((3, *shape)), offset=(2**31, *[0] * len(shape)), shape=(2**32, *shape))

@@ -15,7 +15,7 @@ from pyhip.runtime.streaming import Pass, Queue, StreamingKernel, streaming_kern
 from pyhip.runtime.walk import Axis, Space
 
 _AnySpan = TypeVar("_AnySpan", bound=Span)
-_STRETCH_BYTES_PER_THREAD = 2 * VECTOR_BYTES
+_STRETCH_BYTES_PER_THREAD = 2 * VECTOR_BYTES  # As in hipkern/stretch.h.
 
 
 def _widest_word(of_bytes: Space, misalignments: Shape) -> int:
@@ -53,25 +53,29 @@ class _Plan(NamedTuple):
     passes: list[Pass]
     word: int
     stretch_starts: Shape | None
-    """Where the operands start, if each is one stretch and all lie alike."""
+    """Where the operands start, if each is one stretch and all lie alike. There are no passes then."""
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan(device: Device, job: str, itemsize: int, misalignments: Shape, shape: Shape, *all_strides: Shape) -> _Plan:
     """The first operand is the target."""
     of_bytes = Space.of((*shape, itemsize), [(*strides, 1) for strides in all_strides])
-    word, is_stretch = _widest_word(of_bytes, misalignments), len(of_bytes.axes) == 1 and set(of_bytes.row.steps) == {1}
+    word = _widest_word(of_bytes, misalignments)
     kernel = streaming_kernel(device, "copy", f"{job}_{word}")
+    if len(of_bytes.axes) == 1 and set(of_bytes.row.steps) == {1}:
+        return _Plan(kernel, [], word, of_bytes.starts)
     arrays = [Memory(word, misalignment, is_written=k == 0) for k, misalignment in enumerate(misalignments)]
-    passes = kernel.plan(_in_words(of_bytes, word), arrays, word)
-    return _Plan(kernel, passes, word, of_bytes.starts if is_stretch else None)
+    return _Plan(kernel, kernel.plan(_in_words(of_bytes, word), arrays, word), word, None)
 
 
-def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
-    """The two have the same shape and type, and do not overlap. The target's device can reach both."""
+def copy_on_device(target: Span, source: Span, stream: StreamLike, past_caches: bool = False) -> None:
+    """The two have the same shape and type, and do not overlap. The target's device can reach both.
+
+    `past_caches` is for the host alone, and a contiguous target that a GPU will read next.
+    """
     to, start = target.ptr, source.ptr
     if target.launch_tag and source.launch_tag:
-        _queue_stretch(target, "copy", to, start, stream)
+        _queue_stretch(target, "send" if past_caches else "copy", to, start, stream)
         return
     misalignments = to % SECTOR_BYTES, start % SECTOR_BYTES
     kernel, passes, _, starts = _plan(
@@ -82,14 +86,6 @@ def copy_on_device(target: Span, source: Span, stream: StreamLike) -> None:
     else:
         for blocks, walk in passes:
             kernel.queue((blocks, to, start, walk), stream)
-
-
-def copy_past_caches(target: Span, source: Span, stream: StreamLike) -> None:
-    """Like `copy_on_device`, on the host, for a target that a GPU will read next."""
-    if target.launch_tag and source.launch_tag:
-        _queue_stretch(target, "send", target.ptr, source.ptr, stream)
-    else:
-        copy_on_device(target, source, stream)
 
 
 @functools.lru_cache(maxsize=256)
@@ -107,7 +103,7 @@ def fill_on_device(target: Span, element: bytes, stream: StreamLike) -> None:
     kernel, passes, word, starts = _plan(
         target.device, "fill", itemsize, (ptr % SECTOR_BYTES,), target.shape, target.strides
     )
-    if of_stretch and starts:
+    if of_stretch and starts:  # A row that repeats with any narrower word repeats with the widest too.
         _queue_stretch(target, "fill", ptr + starts[0], of_stretch, stream)
     elif pattern := _pattern(element, word):
         for blocks, walk in passes:

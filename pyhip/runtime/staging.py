@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhip.runtime.api import is_done
-from pyhip.runtime.copying import copy_on_device, copy_past_caches
+from pyhip.runtime.copying import copy_on_device
 from pyhip.runtime.device import Device, host_device, one_per_device
 from pyhip.runtime.pinned import pinned_empty
 from pyhip.runtime.shapes import power_of_two_within
@@ -42,11 +42,11 @@ class Staging:
 
     def upload(self, target: int, host: Host, stream: int) -> None:
         # The bus is slow to fetch from the cores' own caches. The largest slabs do not stay there anyway.
-        kernel = copy_past_caches if _slab_bytes(host) < _MOST_SLAB_BYTES else copy_on_device
+        past_caches = _slab_bytes(host) < _MOST_SLAB_BYTES
 
         def move(turns: _Turns, address: int) -> None:
             for slab, pinned in turns:
-                _copy(kernel, pinned, slab)
+                _copy(pinned, slab, past_caches)
                 self._api.stream_synchronize(stream)
                 self._api.upload(address, host_address(pinned), slab.nbytes, stream)
                 address += slab.nbytes
@@ -59,11 +59,11 @@ class Staging:
             for slab, pinned in turns:
                 self._api.download(host_address(pinned), address, slab.nbytes, stream)
                 if arrived:
-                    _copy(copy_on_device, *arrived)
+                    _copy(*arrived)
                 self._api.stream_synchronize(stream)
                 arrived, address = (slab, pinned), address + slab.nbytes
             if arrived:
-                _copy(copy_on_device, *arrived)
+                _copy(*arrived)
 
         self._transfer(move, source, host, stream)
 
@@ -82,13 +82,13 @@ class Staging:
                 self._api.stream_synchronize(stream)
 
 
-def _copy(kernel: Callable[[Span, Span, None], None], target: Host, source: Host) -> None:
+def _copy(target: Host, source: Host, past_caches: bool = False) -> None:
     """The cores may be at another thread's long launch, or have stayed behind in a parent process."""
     cores = host_device()
     if cores.driver.forked or not is_done(cores.api.stream_query, 0):
         target[...] = source
     else:
-        kernel(Span.of_host(target), Span.of_host(source), None)
+        copy_on_device(Span.of_host(target), Span.of_host(source), None, past_caches)
 
 
 def _slab_bytes(host: Host) -> int:
